@@ -1,0 +1,6 @@
+"""Unit types, each behind the `Layer` interface."""
+
+from pymc_rbm.layers.bernoulli import Bernoulli
+from pymc_rbm.layers.layer import Layer
+
+__all__ = ["Bernoulli", "Layer"]

@@ -1,0 +1,62 @@
+"""The one loop that joins a gradient to an optimiser."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.kernels.threads import thread_pool
+from pymc_rbm.learning.optimizers import Optimizer
+from pymc_rbm.progress import progress_bar
+
+RECORDS = 100
+
+
+class Objective(Protocol):
+    """What is being climbed, over one flat vector of parameters."""
+
+    parameters: NDArray
+
+    def gradient(self) -> NDArray:
+        """Estimate the gradient for one row, in the coordinates that the optimiser should see."""
+
+    def move(self, step: NDArray) -> None:
+        """Take a step in those coordinates."""
+
+    def record(self, update: int) -> None:
+        """Note how learning stands, without changing its course."""
+
+
+def climb(objective: Objective, optimizer: Optimizer, updates: int, progressbar: bool) -> int:
+    """Run the updates, and return how many were done: fewer after Ctrl-C."""
+    to_step = optimizer.start(objective.parameters)
+    marks = set(np.linspace(0, updates, RECORDS + 1).round().astype(int).tolist())
+    done = 0
+    with thread_pool(), _interruption() as interrupted, progress_bar("Learning", updates, progressbar) as advance:
+        while done < updates and not interrupted:
+            objective.move(to_step(objective.gradient(), done / updates))
+            done += 1
+            advance(1)
+            if done in marks or interrupted:
+                if not (np.abs(objective.parameters) < 1e30).all():
+                    raise FloatingPointError(f"Learning diverged by update {done}. Lower the optimizer's rate.")
+                objective.record(done)
+    return done
+
+
+@contextmanager
+def _interruption() -> Iterator[list[int]]:
+    # Ctrl-C is noted and not raised, so that it never lands in the middle of an update.
+    heard: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield heard
+        return
+    before = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+    try:
+        yield heard
+    finally:
+        signal.signal(signal.SIGINT, before)

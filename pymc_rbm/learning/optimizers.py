@@ -1,0 +1,56 @@
+"""How a gradient becomes an update."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.kernels.updates import adam_step
+
+
+class Optimizer(Protocol):
+    """Settings, from which each run makes its own state."""
+
+    def start(self, parameters: NDArray) -> Callable[[NDArray, float], NDArray]:
+        """Return a function from a gradient, and the share of the run that is done, to a step."""
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Adam (Kingma and Ba, 2015), with a rate that falls in a straight line to zero.
+
+    Parameters
+    ----------
+    rate : float
+        The first rate: roughly the most that a parameter moves in one update.
+
+    Examples
+    --------
+    >>> import pymc_rbm as pr
+    >>> slow = pr.learning.Adam(rate=0.001)
+    >>> fit = pr.fit([[0, 1], [1, 0]], 1, optimizer=slow, updates=10, progressbar=False)
+    """
+
+    rate: float = 0.02
+
+    def __post_init__(self) -> None:
+        if not 0 < self.rate < np.inf:
+            raise ValueError(f"rate must be positive and finite, not {self.rate}.")
+
+    def start(self, parameters: NDArray) -> Callable[[NDArray, float], NDArray]:
+        first, second, updates = np.zeros_like(parameters), np.zeros_like(parameters), count(1)
+
+        def to_step(gradient: NDArray, done: float) -> NDArray:
+            update = next(updates)
+            memory = (0.1 / (1 - 0.9**update), 0.001 / (1 - 0.999**update))
+            settings = np.array([self.rate * (1 - done), *memory, 1e-14], parameters.dtype)
+            adam_step(gradient, first, second, settings)
+            return gradient
+
+        return to_step
+
+
+OPTIMIZERS = {"adam": Adam}

@@ -1,0 +1,31 @@
+"""Chains of a fitted machine, which show ArviZ how well it mixes."""
+
+import numpy as np
+import xarray as xr
+
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.gibbs import dispersed_starts
+
+_CHAINS, _DRAWS, _WARM_UP = 4, 400, 100
+
+
+def trace_chains(model: EnergyModel, work: float, rng: np.random.Generator) -> xr.Dataset:
+    """Run Gibbs chains from dispersed starts for about `work` multiply-adds."""
+    thin = int(np.clip(work / (_CHAINS * (_DRAWS + _WARM_UP) * model.sweep_cost), 1, 500))
+    chains = model.chains(dispersed_starts(model, _CHAINS, rng), rng)
+    chains.sweep(_WARM_UP * thin)
+    visible, hidden = [], []
+    for _ in range(_DRAWS):
+        chains.sweep(thin)
+        visible.append(chains.visible)
+        hidden.append(chains.hidden.mean(-1))
+    traces = {
+        "free_energy": np.stack([model.row_free_energy(s) for s in np.stack(visible, 1)]),
+        "visible_activity": np.stack([states.mean(-1) for states in visible], 1),
+        "hidden_activity": np.stack(hidden, 1),
+    }
+    return xr.Dataset(
+        {name: (("chain", "draw"), trace) for name, trace in traces.items()},
+        {"chain": np.arange(_CHAINS), "draw": np.arange(_DRAWS)},
+        {"sweeps_per_draw": thin},
+    )

@@ -1,0 +1,6 @@
+"""Energies built from layers, each behind the `EnergyModel` interface."""
+
+from pymc_rbm.machines.machine import Machine
+from pymc_rbm.machines.model import Chains, EnergyModel, Enumerator, Gradient, Hints
+
+__all__ = ["Chains", "EnergyModel", "Enumerator", "Gradient", "Hints", "Machine"]

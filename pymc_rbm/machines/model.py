@@ -1,0 +1,216 @@
+"""The interface of an energy model: all that sampling, estimation and learning may ask of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from pymc_rbm.layers import Layer
+from pymc_rbm.layers.component import Array, Component
+from pymc_rbm.layers.formulas import evaluate
+from pymc_rbm.tables import Columns, Table, read_table
+from pymc_rbm.tables.table import row_chunks
+
+
+class Chains(Protocol):
+    """Markov chains on the path from a base (beta = 0) to a model (beta = 1).
+
+    The log-density at beta is the base's plus beta times a state's *gain*. If the model has a row
+    of biases for each of r rows, the chains are split among them in r equal runs.
+    """
+
+    #: The share of visible units that changed in a sweep of the last run.
+    flip_rate: float
+    #: The visible states, a row for each chain. They can be set.
+    visible: NDArray
+
+    @property
+    def hidden(self) -> NDArray:
+        """The hidden states of the last sweep."""
+
+    def sweep(self, count: int) -> None:
+        """Run sweeps at beta = 1."""
+
+    def temper(self, betas: NDArray) -> NDArray:
+        """Run half a sweep for each column of `betas`, and return the gain after each, by chain.
+
+        `betas` has one row or a row for each chain, and an even number of columns. Two
+        temperatures in a sweep give up to twice the precision of one, at the same cost.
+        """
+
+    def retarget(self, model: Any, clamped: NDArray | None = None) -> None:
+        """Keep the states, and go on under another model of the same structure."""
+
+
+class Enumerator(Protocol):
+    """Exact sums over a model with at most one batch dimension, block by block."""
+
+    n_blocks: int
+
+    def log_masses(self, start: int, stop: int) -> NDArray:
+        """Return the log mass of some blocks, as ``(rows, blocks)``."""
+
+    def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
+        """Draw one visible state from each given row and block."""
+
+
+class Gradient(NamedTuple):
+    """Derivatives of a weighted sum of unnormalised log-probabilities.
+
+    `fields` has those in a field on each layer, and `means` each layer's mean statistic over the
+    states of positive weight.
+    """
+
+    parameters: dict[str, NDArray]
+    fields: dict[str, NDArray]
+    means: dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What learning knows that helps to anneal: base rates, modes, and the way to the model."""
+
+    base: "EnergyModel"
+    starts: NDArray
+    checkpoints: tuple["EnergyModel", ...]
+
+
+class EnergyModel(Component, ABC):
+    """A distribution over visible states, known up to its normaliser Z."""
+
+    #: Each weight matrix, with the two layers that it joins.
+    couplings: ClassVar[dict[str, tuple[str, str]]]
+    visible: Layer
+    columns: Columns | None = None
+    hints: Hints | None = None
+
+    @abstractmethod
+    def free_energy(self, v: Any) -> Any:
+        """Return minus the unnormalised log-probability of visible states."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the parameters do not fit together."""
+
+    @abstractmethod
+    def chains(
+        self,
+        start: NDArray,
+        rng: np.random.Generator,
+        base: Self | None = None,
+        clamped: NDArray | None = None,
+    ) -> Chains:
+        """Start a chain at each row. Visible units marked in `clamped` keep their values."""
+
+    @abstractmethod
+    def base(self, states: NDArray, rng: np.random.Generator) -> Self:
+        """Return a model of independent units that resembles this one near the given states."""
+
+    @abstractmethod
+    def independent_log_z(self) -> NDArray:
+        """Return log Z with the couplings left out, which is a base's own."""
+
+    @abstractmethod
+    def extreme_states(self, count: int, rng: np.random.Generator) -> NDArray:
+        """Return visible states that lie far apart, the farthest first."""
+
+    @property
+    @abstractmethod
+    def sweep_cost(self) -> float:
+        """Roughly, the multiply-adds in one sweep of one chain."""
+
+    @property
+    @abstractmethod
+    def n_enumerated(self) -> float:
+        """The number of states that an exact sum visits."""
+
+    @property
+    @abstractmethod
+    def enumeration_cost(self) -> float:
+        """Roughly, the multiply-adds in an exact sum for one row of the batch."""
+
+    @abstractmethod
+    def enumerator(self) -> Enumerator:
+        """Prepare exact sums."""
+
+    @abstractmethod
+    def log_z_graph(self) -> TensorVariable:
+        """Return the exact log Z as a differentiable expression."""
+
+    @abstractmethod
+    def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
+        """Differentiate ``-weights @ free_energy(states)``. Rows of biases split it as in `Chains`."""
+
+    @abstractmethod
+    def given(self, values: NDArray, gaps: NDArray) -> tuple[Self, NDArray]:
+        """Return the batch of models for each row's `gaps`, which lists as many units in every row.
+
+        The second result is what the rows' other `values` add to each model's log Z.
+        """
+
+    def shifted(self, **fields: Array) -> Self:
+        """Return the model with a field added to the named layers."""
+        changes = {}
+        for part, field in fields.items():
+            layer = getattr(self, part).shifted(field)
+            changes |= {f"{part}_{name}": value for name, value in layer.parameters.items()}
+        return self.with_parameters(**changes)
+
+    def annotated(self, **notes: Any) -> Self:
+        """Return the same model with other `columns` or `hints`."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **notes)
+        return copy
+
+    def row_free_energy(self, states: NDArray) -> NDArray:
+        """Return F for states that need no reading. Rows of biases split them as in `Chains`."""
+        owners = np.arange(len(states)) * np.prod(self.batch_shape, dtype=int) // len(states)
+        chunks = row_chunks(len(states), int(self.sweep_cost**0.5))
+        return np.concatenate([evaluate(_free_energy, self.rows(owners[c]), states[c]) for c in chunks])
+
+    @property
+    def labels(self) -> Columns:
+        """The columns that the model learned from, or plain ones."""
+        return self.columns or Columns.plain(self.visible.n_units)
+
+    def read(self, data: Any) -> Table:
+        """Read data as this model's visible states."""
+        return read_table(data, self.labels)
+
+    def by_shared_weights(self, shape: tuple[int, ...]) -> Iterator[tuple[NDArray, Self]]:
+        """Split the batch, broadcast to `shape` and flattened, into rows that share weights."""
+        owners = np.zeros(shape, int)
+        for name in self.couplings:
+            batch = self.parameters[name].shape[:-2]
+            owners = owners * np.prod(batch, dtype=int) + np.arange(np.prod(batch, dtype=int)).reshape(batch)
+        order = np.argsort(owners, axis=None, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(owners.ravel()[order])) + 1):
+            first = self.rows(rows[0], shape)
+            shared = self.with_parameters(**{name: first.parameters[name] for name in self.couplings})
+            yield rows, shared.rows(rows, shape)
+
+    def _rebuilt(self, parameters: Iterable[Array]) -> Self:
+        built = self.structure.build(parameters)
+        vars(built).update(columns=self.columns, hints=self.hints)
+        return built
+
+
+def _free_energy(model: EnergyModel, v: TensorVariable) -> TensorVariable:
+    return model.free_energy(v)
+
+
+def concrete(machine: Any) -> EnergyModel:
+    """Return the argument of a public function, if it is a model that holds arrays."""
+    if not isinstance(machine, EnergyModel):
+        advice = " Pass its .machine." if hasattr(machine, "machine") else ""
+        raise TypeError(f"Expected a Machine, not a {type(machine).__name__}.{advice}")
+    if machine.symbolic:
+        raise TypeError(
+            "This machine's parameters are PyTensor variables, and arrays are needed. "
+            "In a model, use pr.RBM with pm.logp or pm.draw."
+        )
+    return machine

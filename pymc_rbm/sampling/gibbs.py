@@ -1,0 +1,88 @@
+"""Plain Gibbs sweeps."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.kernels.threads import thread_pool
+from pymc_rbm.limits import MAX_WORK, refuse_past, whole_number
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.rowwise import broadcast_table
+from pymc_rbm.progress import progress_bar
+from pymc_rbm.tables.table import row_chunks
+
+type Seed = int | np.random.Generator | None
+
+_WORK_PER_TICK = 2e11
+
+
+def gibbs(
+    machine: EnergyModel,
+    start: Any,
+    sweeps: int = 1,
+    *,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Any:
+    """Run block-Gibbs sweeps from the given rows, and return the final visible states.
+
+    Nothing checks that the chains have reached equilibrium: `draw` does that.
+
+    Parameters
+    ----------
+    machine : Machine
+    start : table
+        The visible state of each chain.
+    sweeps : int
+        How many times to redraw the hidden layer and then the visible one.
+    random_seed : int or Generator, optional
+    progressbar : bool
+        Whether a long run shows its progress.
+
+    Returns
+    -------
+    array, DataFrame or DataArray
+        Shaped and labelled like `start`. Numbers are int8.
+
+    Examples
+    --------
+    >>> import pymc_rbm as pr
+    >>> visible, hidden = pr.layers.Bernoulli([30.0, -30.0]), pr.layers.Bernoulli([0.0])
+    >>> pr.gibbs(pr.Machine(visible, hidden, [[1.0], [1.0]]), [[0, 1]], sweeps=10, random_seed=1)
+    array([[1, 0]], dtype=int8)
+    """
+    sweeps, rng = whole_number("sweeps", sweeps, 0), np.random.default_rng(random_seed)
+    table = concrete(machine).read(start).require_complete("Chains start from whole rows.")
+    table = broadcast_table(machine, table)
+    work = len(table) * machine.sweep_cost * min(sweeps, 10**100)
+    refuse_past(MAX_WORK, work, "operations", f"Running {sweeps} sweeps")
+    states = np.empty((len(table), machine.visible.n_units), machine.visible.storage)
+    shown = progressbar and work > 2 * _WORK_PER_TICK
+    with thread_pool(), progress_bar("Sweeping", len(table) * sweeps, shown) as advance:
+        for rows, model in machine.by_shared_weights(table.shape):
+            for chunk in row_chunks(len(rows), int(machine.sweep_cost**0.5)):
+                chains = model.rows(chunk).chains(table.take(rows[chunk]), rng)
+                count = chunk.stop - chunk.start
+                tick = max(int(_WORK_PER_TICK / (count * machine.sweep_cost)), 1)
+                for done in range(0, sweeps, tick):
+                    chains.sweep(min(tick, sweeps - done))
+                    advance(count * min(tick, sweeps - done))
+                states[rows[chunk]] = chains.visible
+    return table.label_cells(states)
+
+
+def dispersed_starts(
+    model: EnergyModel, count: int, rng: np.random.Generator, known: NDArray | None = None
+) -> NDArray:
+    """Return far-apart states: all off, all on, and then others in turn with any `known` ones.
+
+    The states at which learning left its chains count as known.
+    """
+    starts = model.extreme_states(count, rng)
+    pools = [rows for rows in (known, model.hints and model.hints.starts) if rows is not None]
+    for first, pool in enumerate(pools):
+        places = np.arange(2 + first, count, len(pools) + 1)
+        starts[places] = pool[rng.choice(len(pool), len(places), replace=len(places) > len(pool))]
+    return starts

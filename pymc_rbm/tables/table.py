@@ -1,0 +1,104 @@
+"""A table that has been read: rows of unit states on demand, and labels for results."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pymc_rbm.tables.columns import Columns, row_coords
+
+_CHUNK_CELLS = 2**21
+
+
+def row_chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Split rows into pieces of bounded memory, which depend on nothing but the shape."""
+    size = max(1, _CHUNK_CELLS // max(width, 1))
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def dense_rows(values: Any, rows: slice | NDArray) -> NDArray:
+    """Return some rows of a dense, masked or sparse matrix, with NaN for masked cells."""
+    part = values[rows]
+    if sparse.issparse(part):
+        return part.toarray()
+    return np.where(part.mask, np.nan, part.data) if np.ma.is_masked(part) else np.asarray(part)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Checked data. `values` is the user's own matrix where possible, and is never copied whole.
+
+    `shape` is that of the rows, `filled` counts each row's observed cells, and `source` is the
+    labelled object that results should resemble, with its columns last and in the machine's order.
+    """
+
+    values: Any
+    columns: Columns
+    shape: tuple[int, ...]
+    filled: NDArray
+    source: pd.DataFrame | xr.DataArray | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def n_gaps(self) -> int:
+        """The number of missing cells."""
+        return len(self) * len(self.columns) - int(self.filled.sum())
+
+    def take(self, rows: slice | NDArray = slice(None)) -> NDArray[np.float32]:
+        """Return rows of unit states, with NaN for gaps."""
+        part = dense_rows(self.values, rows)
+        return np.maximum(part, 0, dtype=np.float32, casting="unsafe", order="C")
+
+    def map_rows(self, function: Callable[[NDArray, slice], NDArray]) -> NDArray:
+        """Apply a function to the states in pieces, and join its results."""
+        chunks = list(row_chunks(len(self), len(self.columns)))
+        first = function(self.take(chunks[0]), chunks[0])
+        joined = np.empty((len(self), *first.shape[1:]), first.dtype)
+        joined[chunks[0]] = first
+        for rows in chunks[1:]:
+            joined[rows] = function(self.take(rows), rows)
+        return joined
+
+    def require_complete(self, remedy: str) -> "Table":
+        """Return this table, or raise an error that points at its first gap."""
+        if self.n_gaps:
+            row = int(np.argmax(self.filled < len(self.columns)))
+            column = int(np.argmax(np.isnan(self.take(slice(row, row + 1))[0])))
+            raise ValueError(f"Row {row} has a gap in {self.columns.describe(column)}. {remedy}")
+        return self
+
+    def label_rows(self, values: NDArray, name: str, axis: pd.Index | None = None) -> Any:
+        """Label one value a row, or with `axis` one vector a row."""
+        rows = values.shape[: values.ndim - (axis is not None)]
+        if self.source is None or rows != self.shape:
+            return values[()]
+        if isinstance(self.source, pd.DataFrame):
+            if axis is None:
+                return pd.Series(values, self.source.index, name=name)
+            return pd.DataFrame(values, self.source.index, axis)
+        *dims, coords = *self.source.dims[:-1], row_coords(self.source)
+        if axis is not None:
+            dims, coords = [*dims, axis.name], {**coords, axis.name: axis}
+        return xr.DataArray(values, coords, dims, name)
+
+    def label_cells(self, states: NDArray) -> Any:
+        """Return unit states for every cell in this table's own form and values."""
+        if isinstance(self.source, pd.DataFrame):
+            frame = self.columns.frame(states, self.source.index)
+            own = self.source.dtypes.items()
+            return frame.astype({name: kind for name, kind in own if _can_hold(kind, frame[name])})
+        cells = self.columns.decode(states.reshape(*self.shape, -1))
+        return cells if self.source is None else self.source.copy(data=cells)
+
+
+def _can_hold(kind: Any, column: pd.Series) -> bool:
+    if isinstance(kind, pd.CategoricalDtype):
+        return bool(column.isin(kind.categories).all())
+    return isinstance(kind, pd.api.extensions.ExtensionDtype) and kind.kind in "biuf"
