@@ -1,8 +1,10 @@
-"""Sizes past which a call is refused, before it allocates or starts."""
+"""Checks on arguments, and the sizes past which a call is refused before it starts."""
 
-from numbers import Integral
+from collections.abc import Sequence
+from numbers import Integral, Real
 
 MAX_WEIGHTS = 200_000_000
+MAX_UNITS = 100_000  # hidden ones
 MAX_CELLS = 4_000_000_000  # in one result
 MAX_WORK = 1e17  # multiply-adds: days on a laptop
 
@@ -14,6 +16,32 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
     return int(value)
+
+
+def positive(name: str, value: object) -> float:
+    """Return `value` as a float, or raise an error that names the argument."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not 0 < float(value) < float("inf")
+    ):
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> None:
+    """Raise unless `value` is among the choices."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def only_for(methods: Sequence[str], method: str, **options: object) -> None:
+    """Raise if an option was given that the method would ignore."""
+    for name, value in options.items():
+        if value is not None and method not in methods:
+            raise ValueError(
+                f"{name}= applies to method={' or '.join(map(repr, methods))}, not {method!r}."
+            )
 
 
 def refuse_past(limit: float, amount: float, unit: str, request: str) -> None:

@@ -1,19 +1,33 @@
 """The progress bar of long calls."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich import progress
 from rich.console import Console
 
 
 @contextmanager
-def progress_bar(title: str, total: float, shown: bool) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar towards `total`."""
-    if not shown:
-        yield lambda _: None
-        return
-    columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda amount: bar.advance(task, amount)
+def progress_bar(
+    title: str, total: float, shown: bool, patient: bool = True
+) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar towards `total`. A `patient` bar waits a second first."""
+    due, done, bars = time.monotonic() + patient, 0.0, []
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        done += amount
+        if shown and not bars and time.monotonic() >= due:
+            columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
+            bars.append(
+                stack.enter_context(
+                    progress.Progress(*columns, console=Console(stderr=True), transient=True)
+                )
+            )
+            bars[0].add_task(title, total=total)
+        for bar in bars:
+            bar.update(bar.task_ids[0], completed=done)
+
+    with ExitStack() as stack:
+        yield advance

@@ -54,7 +54,7 @@ def _log_masses(model: EnergyModel, progressbar: bool) -> Iterator[tuple[slice, 
         rows, start = task
         return rows, model.rows(rows).enumerator().log_masses(start, min(start + size, n_blocks))
 
-    with progress_bar("Enumerating", len(tasks), progressbar and len(tasks) > 100) as advance:
+    with progress_bar("Enumerating", len(tasks), progressbar) as advance:
         for result in map_in_threads(run, tasks):
             advance(1)
             yield result
@@ -81,10 +81,15 @@ def _distinct(model: EnergyModel) -> tuple[EnergyModel, NDArray]:
     if model.enumeration_cost > 2**14:
         model, places = distinct_rows(model)
     else:
-        model, places = model.rows(slice(None)), np.arange(np.prod(model.batch_shape, dtype=int)).reshape(model.batch_shape)
+        model, places = (
+            model.rows(slice(None)),
+            np.arange(np.prod(model.batch_shape, dtype=int)).reshape(model.batch_shape),
+        )
     if model.enumeration_cost > CHEAP:
         request = f"Summing over {model.n_enumerated:.3g} states"
-        refuse_past(PATIENT, model.enumeration_cost * np.prod(model.batch_shape), "operations", request)
+        refuse_past(
+            PATIENT, model.enumeration_cost * np.prod(model.batch_shape), "operations", request
+        )
     return model, places
 
 

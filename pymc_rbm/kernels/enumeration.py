@@ -205,7 +205,12 @@ def pick_states(
             tables = _tabulate(W[row % len(W)])
         if k == 0 or row != rows[k - 1] or block != blocks[k - 1]:
             places = _weigh_block(
-                W[row % len(W)], wide[row % len(wide)], narrow[row % len(narrow)], tables, block, space
+                W[row % len(W)],
+                wide[row % len(wide)],
+                narrow[row % len(narrow)],
+                tables,
+                block,
+                space,
             )
             _exponentiate(places, places.max())
             cumulative = np.cumsum(places)
@@ -232,7 +237,9 @@ def sum_states(
     swapped = W.shape[1] < W.shape[2]
     if swapped:
         W, b, c = _transposed(W), c, b
-    log_masses, pairs, wide, narrow = sum_blocks(W, b, c, 0, 1 << max(n_narrow - LOW_BITS, 0), moments)
+    log_masses, pairs, wide, narrow = sum_blocks(
+        W, b, c, 0, 1 << max(n_narrow - LOW_BITS, 0), moments
+    )
     log_z = np.empty(len(log_masses))
     for row in range(len(log_z)):
         peak = log_masses[row].max()

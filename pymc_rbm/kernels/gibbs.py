@@ -95,7 +95,12 @@ def _multiply(tiles: NDArray, tile: int, slope: NDArray, space: _Workspace) -> N
             for bit in range(min(4, tiles.shape[1] - first_row - 4 * table)):
                 row = load(tiles, tile, first_row + 4 * table + bit)
                 for entry in range(1 << bit):
-                    store(space.tables, table, (1 << bit) + entry, load(space.tables, table, entry) + row)
+                    store(
+                        space.tables,
+                        table,
+                        (1 << bit) + entry,
+                        load(space.tables, table, entry) + row,
+                    )
         for member in range(len(space.routes)):
             if space.routes[member] != _BY_PRODUCT:
                 continue
@@ -163,7 +168,9 @@ def _half_sweep(
         beta[member] = betas[first + member if len(betas) > 1 else 0, column]
     flips = _redraw(layer, other[3], space, beta, streams, first, refresh)
     if gains.size:
-        _record_gains(layer, other, space.inputs, other_rows, first, gains[first : first + len(beta), column])
+        _record_gains(
+            layer, other, space.inputs, other_rows, first, gains[first : first + len(beta), column]
+        )
     return flips
 
 
@@ -195,5 +202,7 @@ def run_sweeps(
         for sweep in range(betas.shape[1] // 2):
             shared = (beta, betas, gains, streams, first, sweep % refresh_every == 0)
             _half_sweep(hidden, visible, to_hidden, to_visible.slope_rows, 2 * sweep, shared)
-            flips += _half_sweep(visible, hidden, to_visible, to_hidden.slope_rows, 2 * sweep + 1, shared)
+            flips += _half_sweep(
+                visible, hidden, to_visible, to_hidden.slope_rows, 2 * sweep + 1, shared
+            )
     return flips

@@ -87,7 +87,10 @@ def tile_both_ways(W: NDArray) -> tuple[NDArray, NDArray, float]:
     for down in range(len(to_visible)):
         top, height = np.uint64(down * LANES), np.uint64(min(LANES, n_visible - down * LANES))
         for across in range(len(to_hidden)):
-            left, width = np.uint64(across * LANES), np.uint64(min(LANES, n_hidden - across * LANES))
+            left, width = (
+                np.uint64(across * LANES),
+                np.uint64(min(LANES, n_hidden - across * LANES)),
+            )
             for i in range(height):
                 for j in range(width):
                     to_hidden[across, top + i, j] = W[top + i, left + j]

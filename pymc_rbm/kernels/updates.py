@@ -23,7 +23,9 @@ def adam_step(gradient: NDArray, first: NDArray, second: NDArray, settings: NDAr
 
 
 @_kernel
-def centre(pairs: NDArray, W: NDArray, decay: float, left: NDArray, right: NDArray, out: NDArray) -> None:
+def centre(
+    pairs: NDArray, W: NDArray, decay: float, left: NDArray, right: NDArray, out: NDArray
+) -> None:
     """Write the weights' gradient as it is when each layer's mean is taken off its units.
 
     `left` and `right` hold a layer's mean, and the gradient in its field.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_rbm.layers.component import Array
-from pymc_rbm.layers.layer import Layer
+from pymc_rbm.layers.layer import CERTAIN, Layer
 
 
 class Bernoulli(Layer):
@@ -49,8 +49,8 @@ class Bernoulli(Layer):
     def contains(self, x: TensorVariable) -> TensorVariable:
         return pt.eq(x, 0) | pt.eq(x, 1)
 
-    def support_point(self) -> TensorVariable:
-        return pt.arange(self.bias.shape[-1]) % 2
+    def support_point(self) -> Array:
+        return (np.arange(self.n_units) if self.n_units else pt.arange(self.bias.shape[-1])) % 2
 
     def matching(self, states: NDArray) -> Self:
         on, off = (states == 1).sum(-2), (states == 0).sum(-2)
@@ -58,6 +58,9 @@ class Bernoulli(Layer):
 
     def extremes(self, directions: NDArray) -> NDArray:
         return (directions > 0).astype(np.int8)
+
+    def silenced(self, units: TensorVariable) -> Self:
+        return self.with_parameters(bias=pt.where(units, -CERTAIN, self.bias))
 
     def pseudo_count(self, mean: NDArray) -> NDArray:
         return 0.5 - mean

@@ -107,6 +107,13 @@ class Component:
         """Return a copy with some parameters replaced, without checks."""
         return self._rebuilt((self.parameters | changes).values())
 
+    def snapshot(self, dtype: type = np.float64) -> Self:
+        """Return a copy that owns read-only arrays."""
+        copies = [np.array(value, dtype) for value in self.parameters.values()]
+        for value in copies:
+            value.flags.writeable = False
+        return self._rebuilt(copies)
+
     def rows(self, index: Any, shape: tuple[int, ...] | None = None) -> Self:
         """Return members of the flattened batch, once broadcast to `shape`.
 
@@ -148,7 +155,9 @@ def check_finite(parameters: Mapping[str, NDArray]) -> None:
     for name, value in parameters.items():
         if not (usable := np.abs(value) < 1e30).all():
             place = tuple(int(k) for k in np.argwhere(~usable)[0])
-            raise ValueError(f"{name} must be finite and below 1e30, but is {value[place]} at {place}.")
+            raise ValueError(
+                f"{name} must be finite and below 1e30, but is {value[place]} at {place}."
+            )
 
 
 def known_shape(value: Array) -> tuple[int | None, ...]:

@@ -26,7 +26,9 @@ def evaluate(formula: Callable, *arguments: Component | NDArray, dtype: str = "f
     for argument in arguments:
         if isinstance(argument, Component):
             layout.append(argument.structure)
-            found = zip(argument.parameters.values(), argument.structure.core_ndims.values(), strict=True)
+            found = zip(
+                argument.parameters.values(), argument.structure.core_ndims.values(), strict=True
+            )
         else:
             layout.append(None)
             found = zip([argument], [1], strict=True)
@@ -35,7 +37,10 @@ def evaluate(formula: Callable, *arguments: Component | NDArray, dtype: str = "f
             batches.append(value.shape[: value.ndim - core_ndim])
     whole = np.broadcast_shapes(*batches)
     shapes = tuple(
-        tuple(1 if n < m else None for n, m in zip(batch, whole[len(whole) - len(batch) :], strict=True))
+        tuple(
+            1 if n < m else None
+            for n, m in zip(batch, whole[len(whole) - len(batch) :], strict=True)
+        )
         + (None,) * (value.ndim - len(batch))
         for value, batch in zip(values, batches, strict=True)
     )

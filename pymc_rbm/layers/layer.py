@@ -10,6 +10,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_rbm.layers.component import Array, Component, as_parameter, known_shape
 
+#: Log-odds that leave no chance, but unlike infinity can be subtracted and multiplied by zero.
+CERTAIN = 1e9
+
 
 class Layer(Component, ABC):
     """Units that are independent given a field.
@@ -43,7 +46,7 @@ class Layer(Component, ABC):
         vars(self)["bias"] = as_parameter("bias", bias, 1)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.n_units} units)"
+        return f"{type(self).__name__}({self.n_units} unit{'s' * (self.n_units != 1)})"
 
     @property
     def n_units(self) -> int:
@@ -90,7 +93,7 @@ class Layer(Component, ABC):
         """Tell, unit by unit, whether a value is a possible state."""
 
     @abstractmethod
-    def support_point(self) -> TensorVariable:
+    def support_point(self) -> Array:
         """Return a possible state that no user would choose as a start."""
 
     @abstractmethod
@@ -100,6 +103,10 @@ class Layer(Component, ABC):
     @abstractmethod
     def extremes(self, directions: NDArray) -> NDArray:
         """Return, for each row, a state whose statistic lies far out in that direction."""
+
+    def silenced(self, units: TensorVariable) -> Self:
+        """Return the layer in which the marked units add nothing to any normaliser."""
+        raise ValueError(f"Gaps among {type(self).__name__} units cannot be summed out in a model.")
 
     def pseudo_count(self, mean: NDArray) -> NDArray | float:
         """Return the pull on the bias of one made-up row, which keeps it finite."""

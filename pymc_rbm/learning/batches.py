@@ -16,7 +16,9 @@ class Batches:
     stochastic EM.
     """
 
-    def __init__(self, table: Table, size: int, model: EnergyModel, rng: np.random.Generator) -> None:
+    def __init__(
+        self, table: Table, size: int, model: EnergyModel, rng: np.random.Generator
+    ) -> None:
         self.table, self.rng = table, rng
         self.rows = np.flatnonzero(table.filled)
         self.size, self.queue = min(size, len(self.rows)), self.rows[:0]
@@ -39,7 +41,9 @@ class Batches:
         if len(some):
             places, known = np.searchsorted(self.incomplete, rows[some]), ~np.isnan(states[some])
             start = np.where(known, states[some], self.fills[places])
-            chains = (model.rows(some) if model.batch_shape else model).chains(start, self.rng, clamped=known)
+            chains = (model.rows(some) if model.batch_shape else model).chains(
+                start, self.rng, clamped=known
+            )
             chains.sweep(_SWEEPS_PER_VISIT)
             states[some] = self.fills[places] = chains.visible
         return states

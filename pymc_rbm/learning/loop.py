@@ -36,14 +36,20 @@ def climb(objective: Objective, optimizer: Optimizer, updates: int, progressbar:
     to_step = optimizer.start(objective.parameters)
     marks = set(np.linspace(0, updates, RECORDS + 1).round().astype(int).tolist())
     done = 0
-    with thread_pool(), _interruption() as interrupted, progress_bar("Learning", updates, progressbar) as advance:
+    with (
+        thread_pool(),
+        _interruption() as interrupted,
+        progress_bar("Learning", updates, progressbar, patient=False) as advance,
+    ):
         while done < updates and not interrupted:
             objective.move(to_step(objective.gradient(), done / updates))
             done += 1
             advance(1)
             if done in marks or interrupted:
                 if not (np.abs(objective.parameters) < 1e30).all():
-                    raise FloatingPointError(f"Learning diverged by update {done}. Lower the optimizer's rate.")
+                    raise FloatingPointError(
+                        f"Learning diverged by update {done}. Lower the optimizer's rate."
+                    )
                 objective.record(done)
     return done
 

@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.enumeration import exact_draws
 from pymc_rbm.limits import whole_number
 from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.tempering import Ladders, Temperatures
 
 #: From the model and a batch of data to states, and weights that sum to one.
 type StandIn = Callable[[EnergyModel, NDArray], tuple[NDArray, NDArray]]
@@ -23,15 +23,14 @@ class Method(Protocol):
         """Begin at a model, given some rows of data: one for each row of biases, if it has many."""
 
 
+def _first_states(model: EnergyModel, data: NDArray, fewest: int) -> NDArray:
+    n_rows = int(np.prod(model.batch_shape))
+    count = -(-fewest // n_rows) * n_rows
+    return data[np.arange(count) * len(data) // count].astype(model.visible.storage)
+
+
 def _equally_weighted(states: NDArray) -> tuple[NDArray, NDArray]:
     return states, np.full(len(states), 1 / len(states), np.float32)
-
-
-def _exact_interval(model: EnergyModel, chains: int) -> float:
-    # Updates between exact draws, such that these take about as long as the rest of learning.
-    update_cost = 2e6 + chains * model.sweep_cost / 2
-    draw_cost = 3e6 + model.enumeration_cost * np.prod(model.batch_shape) * (1 + min(chains * 256 / model.n_enumerated, 1))
-    return max(np.ceil(draw_cost / update_cost), 4) if draw_cost < 1e3 * update_cost else np.inf
 
 
 @dataclass(frozen=True)
@@ -60,14 +59,9 @@ class PCD:
         whole_number("chains", self.chains)
 
     def start(self, model: EnergyModel, data: NDArray, rng: np.random.Generator) -> StandIn:
-        n_rows = int(np.prod(model.batch_shape))
-        count = -(-self.chains // n_rows) * n_rows
-        chains = model.chains(data[np.arange(count) * len(data) // count], rng)
-        interval, updates = _exact_interval(model, count), itertools.count(1)
+        chains = model.chains(_first_states(model, data, self.chains), rng)
 
         def advance(model: EnergyModel, batch: NDArray) -> tuple[NDArray, NDArray]:
-            if next(updates) % interval == 0:
-                chains.visible = exact_draws(model, (count // n_rows, n_rows), rng).swapaxes(0, 1).reshape(count, -1)
             chains.retarget(model)
             chains.sweep(self.sweeps)
             return _equally_weighted(chains.visible)
@@ -104,4 +98,42 @@ class CD:
         return restart
 
 
-METHODS = {"pcd": PCD, "cd": CD}
+@dataclass(frozen=True)
+class Tempering:
+    """Persistent ladders of parallel tempering (Desjardins et al., 2010), respaced as they go.
+
+    Parameters
+    ----------
+    ladders, rungs : int
+        The number of ladders, and of temperatures in each.
+
+    Examples
+    --------
+    >>> import pymc_rbm as pr
+    >>> method = pr.learning.Tempering(rungs=16)
+    >>> fit = pr.fit([[0, 1], [1, 0]], 1, method=method, updates=10, progressbar=False)
+    """
+
+    ladders: int = 64
+    rungs: int = 8
+
+    def __post_init__(self) -> None:
+        whole_number("ladders", self.ladders)
+        whole_number("rungs", self.rungs, 2)
+
+    def start(self, model: EnergyModel, data: NDArray, rng: np.random.Generator) -> StandIn:
+        path, updates = Temperatures(model, model.base(data, rng)), itertools.count(1)
+        ladders = Ladders(path, _first_states(model, data, self.ladders), rng, self.rungs)
+
+        def advance(model: EnergyModel, batch: NDArray) -> tuple[NDArray, NDArray]:
+            path.retarget(model)
+            if next(updates) % 200 == 0:
+                path.base = model.base(batch, rng)
+                ladders.adapt(self.rungs)
+            tops = np.stack([ladders.advance(1), ladders.advance(1)], axis=1)
+            return _equally_weighted(tops.reshape(-1, tops.shape[-1]))
+
+        return advance
+
+
+METHODS = {"pcd": PCD, "cd": CD, "pt": Tempering}

@@ -6,61 +6,86 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from pymc_rbm.enumeration import exact_log_z
+from pymc_rbm.likelihood.probability import log_mass
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.tables import Table, read_table
+from pymc_rbm.tables import Table
 
 _TRACED_CHAINS = 32
-_SCORED_ROWS = 2000
-# Shares of the run. The machine changes fastest at first.
-_CHECKPOINTS = (0.01, 0.02, 0.03, 0.05, 0.08, 0.13, 0.2, 0.35, 0.6)
-
-
-def snapshot(model: EnergyModel, dtype: type = np.float64) -> EnergyModel:
-    """Return a model that owns read-only copies of its parameters."""
-    copies = {name: np.array(value, dtype) for name, value in model.parameters.items()}
-    for value in copies.values():
-        value.flags.writeable = False
-    return model.with_parameters(**copies)
+_SCORES = 20
+_WORK_PER_SCORE = 2.0**28
+_CHECKPOINTS = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # shares of the run, which is fastest at first
 
 
 class Monitor:
-    """Collects the `learning` group of a fit."""
+    """Collects the `learning` group of a fit. It has its own random stream, to disturb nothing."""
 
     def __init__(self, updates: int, tables: dict[str, Table]) -> None:
-        self.due = [share * updates for share in _CHECKPOINTS]
+        self.n_updates, self.tables = updates, tables
         self.checkpoints: list[EnergyModel] = []
-        self.updates: list[int] = []
-        self.curves: dict[str, list] = defaultdict(list)
-        self.scored = {name: _thinned(table) for name, table in tables.items()}
+        self.coords: dict[str, list[int]] = {"update": [], "scored_update": []}
+        self.curves: dict[tuple[str, ...], list] = defaultdict(list)
 
     def record(
-        self, update: int, model: EnergyModel, batch: NDArray, states: NDArray, earlier: NDArray | None
+        self,
+        update: int,
+        model: EnergyModel,
+        batch: NDArray,
+        states: NDArray,
+        earlier: NDArray | None,
     ) -> None:
-        """Add a point to every curve."""
-        self.updates.append(update)
+        """Add a point to every curve. `earlier` are the model's states of the update before."""
         free_energy = model.row_free_energy(states)
         weights = np.concatenate([model.parameters[name].ravel() for name in model.couplings])
         point = {
             "free_energy_gap": model.row_free_energy(batch).mean() - free_energy.mean(),
             "flip_rate": np.nan if earlier is None else np.mean(states != earlier),
-            "weight_rms": np.sqrt(np.mean(np.square(weights), dtype=float)),
-            "chain_free_energy": free_energy[:_TRACED_CHAINS],
+            "weight_rms": np.sqrt(np.mean(np.square(weights, dtype=float))),
         }
+        self.coords["update"].append(update)
         for name, value in point.items():
-            self.curves[name].append(value)
-        if self.due and update >= self.due[0] and self.scored:
-            self.due = [mark for mark in self.due if mark > update]
-            self.checkpoints.append(snapshot(model, np.float32))
+            self.curves[name, "update"].append(value)
+        self.curves["chain_free_energy", "update", "particle"].append(free_energy[:_TRACED_CHAINS])
+        if not self.tables:
+            return
+        if sum(update >= share * self.n_updates for share in _CHECKPOINTS) > len(self.checkpoints):
+            self.checkpoints.append(model.snapshot(np.float32))
+        if update * _SCORES // self.n_updates > len(self.coords["scored_update"]):
+            self.coords["scored_update"].append(update)
+            for name, score in _scores(model, self.tables).items():
+                self.curves[name, "scored_update"].append(score)
 
     def dataset(self) -> xr.Dataset:
-        """Return the curves by update."""
-        variables = {
-            name: (("update", "particle")[: np.ndim(values)], np.array(values, float))
-            for name, values in self.curves.items()
+        """Return the curves."""
+        curves = {
+            name: (dims, np.array(values, float)) for (name, *dims), values in self.curves.items()
         }
-        return xr.Dataset(variables, {"update": self.updates}, {"sample_dims": ["update"]})
+        return xr.Dataset(curves, {dim: marks for dim, marks in self.coords.items() if marks})
 
 
-def _thinned(table: Table) -> Table:
-    rows = np.flatnonzero(table.filled)
-    return read_table(table.take(rows[:: -(-len(rows) // _SCORED_ROWS)]))
+def _scores(model: EnergyModel, tables: dict[str, Table]) -> dict[str, float]:
+    exact, scores = model.enumeration_cost <= _WORK_PER_SCORE, {}
+    log_z = exact_log_z(model) if exact else None
+    for name, table in tables.items():
+        row_cost = (
+            model.enumeration_cost + model.sweep_cost
+            if exact and table.n_gaps
+            else model.sweep_cost
+        )
+        rows = np.flatnonzero(table.filled)
+        count = int(np.clip(_WORK_PER_SCORE / min(row_cost, 8 * model.sweep_cost), 100, 2000))
+        count = min(count, max(2**22 // len(table.columns), 1))
+        states = table.take(rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))])
+        if log_z is not None and row_cost * len(states) <= 8 * _WORK_PER_SCORE:
+            scores[f"{name}_log_likelihood"] = np.mean(
+                log_mass(model, states, progressbar=False) - log_z
+            )
+            continue
+        if table.n_gaps:
+            chains = model.chains(
+                np.nan_to_num(states), np.random.default_rng(0), clamped=~np.isnan(states)
+            )
+            chains.sweep(20)
+            states = chains.visible
+        scores[f"{name}_pseudo_log_likelihood"] = model.pseudo_log_prob(states).mean()
+    return scores

@@ -27,7 +27,9 @@ def contrast(model: EnergyModel, batch: NDArray, states: NDArray, weights: NDArr
 def split_like(flat: NDArray, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
     """Return views of a flat vector, named and shaped like `arrays`."""
     pieces = np.split(flat, np.cumsum([array.size for array in arrays.values()])[:-1])
-    return {name: piece.reshape(arrays[name].shape) for name, piece in zip(arrays, pieces, strict=True)}
+    return {
+        name: piece.reshape(arrays[name].shape) for name, piece in zip(arrays, pieces, strict=True)
+    }
 
 
 class TableObjective:
@@ -38,10 +40,17 @@ class TableObjective:
     """
 
     def __init__(
-        self, start: EnergyModel, batches: Batches, stand_in: StandIn, decay: float, monitor: Monitor
+        self,
+        start: EnergyModel,
+        batches: Batches,
+        stand_in: StandIn,
+        decay: float,
+        monitor: Monitor,
     ) -> None:
         self.batches, self.stand_in, self.decay, self.monitor = batches, stand_in, decay, monitor
-        self.parameters = np.concatenate([v.ravel() for v in start.parameters.values()], dtype=np.float32)
+        self.parameters = np.concatenate(
+            [v.ravel() for v in start.parameters.values()], dtype=np.float32
+        )
         self.slope = np.empty_like(self.parameters)
         self.values = split_like(self.parameters, start.parameters)
         self.slopes = split_like(self.slope, start.parameters)
@@ -64,7 +73,7 @@ class TableObjective:
             else:
                 self.slopes[name][...] = slope
         pull = self.model.visible.pseudo_count(self.offsets["visible"][0])
-        self.slopes["visible_bias"] += pull / len(self.batches.rows)
+        self.slopes["visible_bias"] += pull / (len(self.batches.rows) + 1)
         return self.slope
 
     def move(self, step: NDArray) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymc_rbm.kernels.updates import adam_step
+from pymc_rbm.limits import positive
 
 
 class Optimizer(Protocol):
@@ -20,12 +21,15 @@ class Optimizer(Protocol):
 
 @dataclass(frozen=True)
 class Adam:
-    """Adam (Kingma and Ba, 2015), with a rate that falls in a straight line to zero.
+    """Adam (Kingma and Ba, 2015), with a rate that falls to zero along a parabola.
+
+    The long, slow end lets the chains catch up with the machine.
 
     Parameters
     ----------
-    rate : float
-        The first rate: roughly the most that a parameter moves in one update.
+    rate : float, optional
+        The first rate: roughly the most that a parameter moves in one update. By default it
+        suits the machine's size.
 
     Examples
     --------
@@ -34,19 +38,21 @@ class Adam:
     >>> fit = pr.fit([[0, 1], [1, 0]], 1, optimizer=slow, updates=10, progressbar=False)
     """
 
-    rate: float = 0.02
+    rate: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.rate < np.inf:
-            raise ValueError(f"rate must be positive and finite, not {self.rate}.")
+        if self.rate is not None:
+            positive("rate", self.rate)
 
     def start(self, parameters: NDArray) -> Callable[[NDArray, float], NDArray]:
         first, second, updates = np.zeros_like(parameters), np.zeros_like(parameters), count(1)
+        # Many weights that move together change a state's energy by more.
+        rate = self.rate or min(0.05, 6 / len(parameters) ** 0.5)
 
         def to_step(gradient: NDArray, done: float) -> NDArray:
             update = next(updates)
             memory = (0.1 / (1 - 0.9**update), 0.001 / (1 - 0.999**update))
-            settings = np.array([self.rate * (1 - done), *memory, 1e-14], parameters.dtype)
+            settings = np.array([rate * (1 - done) ** 2, *memory, 1e-14], parameters.dtype)
             adam_step(gradient, first, second, settings)
             return gradient
 

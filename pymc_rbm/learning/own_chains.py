@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.sampling.gibbs import dispersed_starts
+from pymc_rbm.sampling.sweeps import dispersed_starts
 
 _CHAINS, _DRAWS, _WARM_UP = 4, 400, 100
 

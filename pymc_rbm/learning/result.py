@@ -1,1 +1,101 @@
-Fit=load=None
+"""What learning returns."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import xarray as xr
+from numpy.typing import NDArray
+
+from pymc_rbm import storage
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.tables.columns import some
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """A learned machine, and the record of its learning. Print it for a summary.
+
+    Attributes
+    ----------
+    machine : Machine
+    idata : DataTree
+        `posterior` holds Gibbs chains of the fitted machine, so that ArviZ can judge its mixing.
+        It is no posterior over weights. `learning` holds the curves by update.
+    point : dict
+        For a fit inside a model, the value of each free variable. It serves as `initvals`.
+
+    Examples
+    --------
+    >>> import arviz as az, pymc_rbm as pr
+    >>> fit = pr.fit([[0, 1], [1, 0]], n_hidden=1, random_seed=1, progressbar=False)
+    >>> list(az.summary(fit.idata).index)
+    ['free_energy', 'visible_activity', 'hidden_activity']
+    """
+
+    machine: Any
+    idata: xr.DataTree
+    point: dict[str, NDArray] = field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        """Whether learning ran to its end, and was not interrupted."""
+        return bool(self.idata.attrs["updates"] == self.idata.attrs["planned_updates"])
+
+    def save(self, path: str | PathLike) -> None:
+        """Write the fit as netCDF. An older file is replaced only once the new one is whole."""
+        storage.write(path, self.machine, self.idata, self.point)
+
+    def __repr__(self) -> str:
+        run = self.idata.attrs
+        ending = (
+            "finished" if self.finished else f"UNFINISHED, of {run['planned_updates']:,} planned"
+        )
+        lines = [
+            f"Fit of {self.machine}",
+            f"  Rows: {run['rows']:,}, with {run['gaps']:,} missing cells; {run['empty_rows']:,} empty rows ignored",
+            *_column_lines(self.machine),
+            f"  Run: {run['updates']:,} updates in {run['seconds']:.1f} s ({ending})",
+            f"  Method: {run['method']}, {run['optimizer']}",
+        ]
+        for name, curve in self.idata["learning"].data_vars.items():
+            if str(name).endswith("likelihood"):
+                part, measure = str(name).split("_", 1)
+                lines.append(
+                    f"  Last {measure.replace('_', '-')} ({part} sample): {float(curve[-1]):.2f} a row"
+                )
+        return "\n".join(lines)
+
+
+def _column_lines(machine: EnergyModel) -> list[str]:
+    by_levels = defaultdict(list)
+    for name, levels in zip(machine.labels.index, machine.labels.levels, strict=True):
+        by_levels[repr(levels[0]), repr(levels[1])].append(name)
+    return [
+        f"  Columns read as off={off}, on={on}: {some(names)}"
+        for (off, on), names in by_levels.items()
+    ]
+
+
+def load(path: str | PathLike) -> Fit:
+    """Read a fit that `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import tempfile, pymc_rbm as pr
+    >>> fit = pr.fit([[0, 1], [1, 0]], n_hidden=1, updates=10, progressbar=False)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/fit.nc")
+    ...     pr.load(f"{folder}/fit.nc").machine
+    Machine(visible=Bernoulli(2 units), hidden=Bernoulli(1 unit))
+    """
+    return Fit(*storage.read(path))

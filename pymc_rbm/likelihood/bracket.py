@@ -92,13 +92,20 @@ def _combine(survey: Survey, legs: list[Leg], tol: float) -> Estimate:
     shares = np.exp(parts - value)
     error = float(np.linalg.norm(shares * errors))
     gaps, gap_errors = np.array([leg.gap() for leg in legs]).T
-    gap, gap_error = float(log_sum(parts + gaps)) - value, float(np.linalg.norm(shares * gap_errors))
+    gap, gap_error = (
+        float(log_sum(parts + gaps)) - value,
+        float(np.linalg.norm(shares * gap_errors)),
+    )
     agree = abs(gap) <= np.clip(WIDTH * np.hypot(error, gap_error), tol, 2 * tol)
     rounding = 2e-7 * abs(value) + 1e-6  # the kernels sum in float32
     rows = []
     for number, leg in enumerate(legs):
         back = None if leg.backward is None else leg.backward.log_weights
-        found = {"forward": leg.forward.log_weights, "backward": back, "probe": survey.probed(leg.path)}
+        found = {
+            "forward": leg.forward.log_weights,
+            "backward": back,
+            "probe": survey.probed(leg.path),
+        }
         rows += [(name, number, leg.forward.steps, w) for name, w in found.items() if w is not None]
     return Estimate(
         value,
@@ -116,5 +123,7 @@ def runs_table(rows: Iterable[tuple[str, int, int, NDArray]]) -> xr.Dataset:
     *labels, weights = zip(*rows, strict=True)
     counts = [len(part) for part in weights]
     names = ("direction", "path", "steps")
-    coords = {name: ("run", np.repeat(label, counts)) for name, label in zip(names, labels, strict=True)}
+    coords = {
+        name: ("run", np.repeat(label, counts)) for name, label in zip(names, labels, strict=True)
+    }
     return xr.Dataset({"log_z": ("run", np.concatenate(weights))}, coords)

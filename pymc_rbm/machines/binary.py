@@ -12,6 +12,7 @@ from pymc_rbm.kernels import enumeration
 from pymc_rbm.kernels.gibbs import run_sweeps
 from pymc_rbm.kernels.gradient import accumulate_pairs, list_active
 from pymc_rbm.kernels.lanes import LANES, empty_lanes
+from pymc_rbm.kernels.pseudo import pseudo_log_probs
 from pymc_rbm.kernels.threads import split_over_threads
 from pymc_rbm.kernels.units import pack, pad_rows, tile_both_ways, unpack
 from pymc_rbm.machines.binary_log_z import binary_log_z
@@ -51,8 +52,13 @@ class BinaryEngine(FormulaEngine):
         n_visible, n_hidden = machine.W.shape
         weights = weights.astype(np.float32)
         lists = list_active(pack(states), weights, n_visible)
-        means, pairs = empty_lanes(len(to_hidden), len(states)), empty_lanes(n_visible, len(to_hidden))
-        fill = partial(accumulate_pairs, to_hidden, pad_rows(machine.hidden.bias, 0), *lists, means, pairs)
+        means, pairs = (
+            empty_lanes(len(to_hidden), len(states)),
+            empty_lanes(n_visible, len(to_hidden)),
+        )
+        fill = partial(
+            accumulate_pairs, to_hidden, pad_rows(machine.hidden.bias, 0), *lists, means, pairs
+        )
         split_over_threads(fill, len(to_hidden), len(states) * machine.sweep_cost)
         hidden = means.swapaxes(0, 1).reshape(len(states), -1)[:, :n_hidden]
         parameters = {"W": pairs.reshape(n_visible, -1)[:, :n_hidden]}
@@ -70,12 +76,26 @@ class BinaryEngine(FormulaEngine):
             parameters[f"{part}_bias"] = by_row.reshape(bias.shape)
         return Gradient(parameters, fields, centres)
 
+    def pseudo_log_prob(self, states: NDArray) -> NDArray:
+        def score(start: int, stop: int) -> NDArray:
+            part = self.machine.rows(slice(start, stop))
+            arrays = (part.W, np.atleast_2d(part.visible.bias), np.atleast_2d(part.hidden.bias))
+            return pseudo_log_probs(*(np.array(a, float) for a in arrays), states[start:stop] > 0)
+
+        work = 8.0 * len(states) * self.machine.sweep_cost
+        return np.concatenate(split_over_threads(score, len(states), work))
+
 
 class BinaryChains:
     """Chains whose states are bits, and whose random streams are one word each."""
 
     def __init__(
-        self, engine: BinaryEngine, start: NDArray, rng: np.random.Generator, base: Any, clamped: Any
+        self,
+        engine: BinaryEngine,
+        start: NDArray,
+        rng: np.random.Generator,
+        base: Any,
+        clamped: Any,
     ) -> None:
         self.n_visible, self.n_hidden = engine.machine.W.shape
         self.visible_bits = pack(start)
@@ -103,7 +123,9 @@ class BinaryChains:
         machine = engine.machine
         *tiles, self.refresh_every = engine.tiles
         self.sweep_cost, self.layers = len(self.streams) * machine.sweep_cost, []
-        for part, weights, bits in zip(machine.parts, tiles, (self.visible_bits, self.hidden_bits), strict=True):
+        for part, weights, bits in zip(
+            machine.parts, tiles, (self.visible_bits, self.hidden_bits), strict=True
+        ):
             base = getattr(machine, part).bias
             slope = np.zeros(base.shape[-1])
             if self.base is not None:
@@ -157,12 +179,16 @@ class BinaryEnumerator:
 
         def pick(start: int, stop: int) -> None:
             part = order[start:stop]
-            numbers[part] = enumeration.pick_states(*self.arrays, rows[part], blocks[part], uniforms[part])
+            numbers[part] = enumeration.pick_states(
+                *self.arrays, rows[part], blocks[part], uniforms[part]
+            )
 
         split_over_threads(pick, len(rows), min(len(rows), self.n_blocks) * 256.0 * W.shape[1])
         states = (numbers[:, None] >> np.arange(narrow.shape[1]) & 1).astype(np.int8)
         if not self.over_hidden:
             return states
         h = states.astype(float)
-        field = np.einsum("nh,vh->nv", h, W[0]) if len(W) == 1 else np.einsum("nh,nvh->nv", h, W[rows])
+        field = (
+            np.einsum("nh,vh->nv", h, W[0]) if len(W) == 1 else np.einsum("nh,nvh->nv", h, W[rows])
+        )
         return (rng.random(field.shape) < expit(field + wide[rows % len(wide)])).view(np.int8)

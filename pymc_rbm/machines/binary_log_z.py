@@ -93,4 +93,6 @@ def _for_numba(op: BinaryLogZ, **_: Any) -> tuple[Any, int]:
 
     # Compiled graphs are cached on disk with the kernel inside, so its source is their version.
     source = Path(enumeration.__file__).read_bytes()
-    return with_moments if op.moments else alone, int(sha1(source, usedforsecurity=False).hexdigest(), 16)
+    return with_moments if op.moments else alone, int(
+        sha1(source, usedforsecurity=False).hexdigest(), 16
+    )

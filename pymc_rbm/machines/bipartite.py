@@ -31,6 +31,11 @@ def known_field(machine: Any, v: TensorVariable, known: TensorVariable) -> Tenso
     return _times(machine.visible.statistic(v) * known, machine.W)
 
 
+def absorbed(layer: Layer, field: TensorVariable) -> TensorVariable:
+    """Return the constant that a layer's log-density loses when it takes a field into its bias."""
+    return layer.log_normaliser(field) - layer.shifted(field).log_normaliser(pt.zeros_like(field))
+
+
 def log_base(layer: Layer, x: TensorVariable) -> TensorVariable:
     """Return a layer's own part of the log-density."""
     return layer.log_base(x)
@@ -60,6 +65,12 @@ def hidden_mean(machine: Any, v: TensorVariable) -> TensorVariable:
 def visible_mean(machine: Any, h: TensorVariable) -> TensorVariable:
     """Return the mean of the visible statistic given h."""
     return machine.visible.mean(visible_field(machine, h))
+
+
+def log_conditionals(machine: Any, v: TensorVariable, h: TensorVariable) -> TensorVariable:
+    """Return log p(v | h) for each of a column of hidden states and each visible state."""
+    field, layer = visible_field(machine, h[:, 0]), machine.visible
+    return field @ layer.statistic(v).T + layer.log_base(v) - layer.log_normaliser(field)[:, None]
 
 
 def independent_log_z(machine: Any) -> TensorVariable:

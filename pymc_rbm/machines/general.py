@@ -60,6 +60,14 @@ class FormulaEngine:
             {"visible": mean_v, "hidden": mean_h},
         )
 
+    def pseudo_log_prob(self, states: NDArray) -> NDArray:
+        """Sum each unit out in turn."""
+        sums = -states.shape[1] * self.machine.row_free_energy(states)
+        for unit in range(states.shape[1]):
+            single, rest = self.machine.given(states, np.full((len(states), 1), unit))
+            sums -= rest + single.rows(slice(None)).enumerator().log_masses(0, 1)[:, 0]
+        return sums
+
 
 def enumerates_hidden(machine: Any) -> bool:
     """Tell whether the hidden layer is the one with fewer states."""
@@ -67,6 +75,7 @@ def enumerates_hidden(machine: Any) -> bool:
 
 
 def _gradient(machine: Any, states: TensorVariable, column: TensorVariable) -> list[TensorVariable]:
+    column = pt.specify_broadcastable(column, -1)
     total = -(column[..., 0] * bipartite.free_energy(machine, states)).sum()
     statistics = machine.visible.statistic(states), bipartite.hidden_mean(machine, states)
     rows, positive = tuple(range(states.ndim - 1)), pt.maximum(column, 0)
@@ -91,7 +100,9 @@ def _log_weights(machine: Any, numbers: TensorVariable) -> TensorVariable:
         for name, value in parameters.items()
     }
     single = machine.structure.build(cores)
-    free_energy = bipartite.hidden_free_energy if enumerates_hidden(single) else bipartite.free_energy
+    free_energy = (
+        bipartite.hidden_free_energy if enumerates_hidden(single) else bipartite.free_energy
+    )
     return vectorize_graph(-free_energy(single, _narrow_states(single, numbers)), cores)
 
 
@@ -149,10 +160,14 @@ def choose(log_weights: NDArray, rows: NDArray, rng: np.random.Generator) -> NDA
     return np.minimum(found - rows * edges.shape[1], edges.shape[1] - 1)
 
 
-def _sweep(machine: Any, base: Any, v: Any, betas: Any, noise_h: Any, noise_v: Any, clamped: Any) -> list:
+def _sweep(
+    machine: Any, base: Any, v: Any, betas: Any, noise_h: Any, noise_v: Any, clamped: Any
+) -> list:
     def draw(part: str, field: TensorVariable, beta: TensorVariable, noise: TensorVariable) -> Any:
         own, origin = getattr(machine, part), getattr(base, part).bias
-        return own.with_parameters(bias=origin + beta * (own.bias - origin)).draw(beta * field, noise)
+        return own.with_parameters(bias=origin + beta * (own.bias - origin)).draw(
+            beta * field, noise
+        )
 
     def gain(v: TensorVariable, h: TensorVariable, coupling: TensorVariable) -> TensorVariable:
         own = machine.visible.log_base(v) + machine.hidden.log_base(h)

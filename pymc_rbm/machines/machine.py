@@ -90,7 +90,9 @@ class Machine(EnergyModel):
         return self.symbolic or any(isinstance(argument, Variable) for argument in arguments)
 
     def _complete(self, v: Any) -> Any:
-        table = self.read(v).require_complete("pr.log_prob, pr.impute and pr.draw_hidden take gaps.")
+        table = self.read(v).require_complete(
+            "pr.log_prob, pr.impute and pr.draw_hidden take gaps."
+        )
         return table if self.symbolic else broadcast_table(self, table)
 
     def _tensor(self, v: Any) -> TensorVariable:
@@ -102,7 +104,9 @@ class Machine(EnergyModel):
     def _hidden_values(self, h: Any) -> NDArray:
         h = as_parameter("h", h, 1)
         if h.shape[-1] != self.hidden.n_units:
-            raise ValueError(f"h has shape {h.shape}, but the layer has {self.hidden.n_units} units.")
+            raise ValueError(
+                f"h has shape {h.shape}, but the layer has {self.hidden.n_units} units."
+            )
         self.hidden.check_means(h)
         return h
 
@@ -118,9 +122,14 @@ class Machine(EnergyModel):
         shapes = {name: known_shape(value) for name, value in self.parameters.items()}
         listed = ", ".join(f"{name.replace('_', ' ')} {shape}" for name, shape in shapes.items())
         widths = (self.visible.width, self.hidden.width)
-        if any(None not in pair and pair[0] != pair[1] for pair in zip(shapes["W"][-2:], widths, strict=True)):
+        if any(
+            None not in pair and pair[0] != pair[1]
+            for pair in zip(shapes["W"][-2:], widths, strict=True)
+        ):
             advice = " Is W transposed?" if shapes["W"][-2:] == widths[::-1] else ""
-            raise ValueError(f"W must be shaped (visible, hidden) = {widths}. The shapes are {listed}.{advice}")
+            raise ValueError(
+                f"W must be shaped (visible, hidden) = {widths}. The shapes are {listed}.{advice}"
+            )
         if 0 in widths:
             raise ValueError(f"Each layer needs at least one unit. The shapes are {listed}.")
         ndims = self.structure.core_ndims
@@ -128,7 +137,9 @@ class Machine(EnergyModel):
         try:
             np.broadcast_shapes(*batches)
         except ValueError:
-            raise ValueError(f"The parameters' leading dimensions do not match: {listed}.") from None
+            raise ValueError(
+                f"The parameters' leading dimensions do not match: {listed}."
+            ) from None
 
     @cached_property
     def _engine(self) -> FormulaEngine:
@@ -160,7 +171,9 @@ class Machine(EnergyModel):
         n_leading = min(n_pairs // 2, *self.W.shape, 16)
         leading = fields[1 : 1 + n_leading].T
         for _ in range(4 if leading.size else 0):
-            leading = np.linalg.qr(np.einsum("vh,hk->vk", self.W, np.einsum("vh,vk->hk", self.W, leading)))[0]
+            leading = np.linalg.qr(
+                np.einsum("vh,hk->vk", self.W, np.einsum("vh,vk->hk", self.W, leading))
+            )[0]
         fields[0], fields[1 : 1 + n_leading] = 1.0, leading.T
         return self.visible.extremes(np.stack([-fields, fields], 1).reshape(-1, width)[:count])
 
@@ -182,8 +195,32 @@ class Machine(EnergyModel):
     def log_z_graph(self) -> TensorVariable:
         return self._engine.log_z_graph()
 
+    def log_mass_graph(self, v: TensorVariable, known: TensorVariable) -> TensorVariable:
+        seen = v * known
+        field = bipartite.known_field(self, seen, known)
+        own = self.visible.log_base(seen) + bipartite.absorbed(self.hidden, field)
+        biases = {"visible_bias": self.visible.silenced(known).bias, "hidden_bias": self.hidden.shifted(field).bias}
+        if v.ndim != 2 or not all(self.W.broadcastable[:-2]):
+            return own + self.with_parameters(**biases).log_z_graph()
+        (gappy,) = pt.nonzero(~known.all(-1))  # whole rows need no enumeration
+        rest = self.with_parameters(**{name: bias[gappy] for name, bias in biases.items()})
+        return pt.set_subtensor((-self.free_energy(seen))[gappy], own[gappy] + rest.log_z_graph())
+
+    def visible_field(self, hidden: NDArray) -> NDArray:
+        return evaluate(bipartite.visible_field, self, hidden)
+
     def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
         return self._engine.gradient(states, weights)
+
+    def pseudo_log_prob(self, states: NDArray) -> NDArray:
+        groups = self.by_shared_weights((len(states),))
+        sums = np.empty(len(states))
+        for rows, machine in groups:
+            sums[rows] = machine._engine.pseudo_log_prob(states[rows])
+        return sums
+
+    def log_conditionals(self, states: NDArray, hidden: NDArray) -> NDArray:
+        return evaluate(bipartite.log_conditionals, self, states, hidden[:, None]).T
 
     def given(self, values: NDArray, gaps: NDArray) -> tuple[Self, NDArray]:
         known = np.ones(values.shape, bool)
@@ -192,5 +229,6 @@ class Machine(EnergyModel):
         seen = self.visible.select(units)
         log_base = evaluate(bipartite.log_base, seen, np.take_along_axis(values, units, -1))
         field = evaluate(bipartite.known_field, self, np.where(known, values, 0), known)
+        log_base = log_base + evaluate(bipartite.absorbed, self.hidden, field)
         W = self.W[gaps] if self.W.ndim == 2 else np.take_along_axis(self.W, gaps[..., None], -2)
         return type(self)(self.visible.select(gaps), self.hidden.shifted(field), W), log_base

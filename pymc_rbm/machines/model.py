@@ -1,8 +1,10 @@
 """The interface of an energy model: all that sampling, estimation and learning may ask of one."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -70,13 +72,24 @@ class Gradient(NamedTuple):
     means: dict[str, NDArray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hints:
     """What learning knows that helps to anneal: base rates, modes, and the way to the model."""
 
     base: "EnergyModel"
     starts: NDArray
     checkpoints: tuple["EnergyModel", ...]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that tells these hints from others."""
+        return f"{self.base.fingerprint()}:{zlib.crc32(self.starts.tobytes())}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hints) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
 
 
 class EnergyModel(Component, ABC):
@@ -142,6 +155,14 @@ class EnergyModel(Component, ABC):
         """Return the exact log Z as a differentiable expression."""
 
     @abstractmethod
+    def log_mass_graph(self, v: TensorVariable, known: TensorVariable) -> TensorVariable:
+        """Return the unnormalised log-probability of the `known` cells, as an expression."""
+
+    @abstractmethod
+    def visible_field(self, hidden: NDArray) -> NDArray:
+        """Return the field that `Chains.hidden` puts on the visible units, a row for each row."""
+
+    @abstractmethod
     def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
         """Differentiate ``-weights @ free_energy(states)``. Rows of biases split it as in `Chains`."""
 
@@ -151,6 +172,22 @@ class EnergyModel(Component, ABC):
 
         The second result is what the rows' other `values` add to each model's log Z.
         """
+
+    @abstractmethod
+    def pseudo_log_prob(self, states: NDArray) -> NDArray:
+        """Return each row's sum of its units' log-probabilities given all the others."""
+
+    @abstractmethod
+    def log_conditionals(self, states: NDArray, hidden: NDArray) -> NDArray:
+        """Return log p(v | h) for every pair, as ``(states, hidden states)``."""
+
+    def identity(self) -> tuple:
+        """Return a key under which results for this model can be remembered."""
+        return self.fingerprint(), self.hints and self.hints.fingerprint
+
+    def own_rng(self) -> np.random.Generator:
+        """Return a generator that depends on the parameters alone."""
+        return np.random.default_rng(int(self.fingerprint(), 16))
 
     def shifted(self, **fields: Array) -> Self:
         """Return the model with a field added to the named layers."""
@@ -169,8 +206,15 @@ class EnergyModel(Component, ABC):
     def row_free_energy(self, states: NDArray) -> NDArray:
         """Return F for states that need no reading. Rows of biases split them as in `Chains`."""
         owners = np.arange(len(states)) * np.prod(self.batch_shape, dtype=int) // len(states)
-        chunks = row_chunks(len(states), int(self.sweep_cost**0.5))
-        return np.concatenate([evaluate(_free_energy, self.rows(owners[c]), states[c]) for c in chunks])
+        chunks = row_chunks(len(states), self.width)
+        return np.concatenate(
+            [evaluate(_free_energy, self.rows(owners[c]), states[c]) for c in chunks]
+        )
+
+    @property
+    def width(self) -> int:
+        """The numbers that one row takes up while it is worked on, in layers of at least 64."""
+        return sum(max(getattr(self, part).width, 64) for part in self.parts)
 
     @property
     def labels(self) -> Columns:
@@ -186,11 +230,15 @@ class EnergyModel(Component, ABC):
         owners = np.zeros(shape, int)
         for name in self.couplings:
             batch = self.parameters[name].shape[:-2]
-            owners = owners * np.prod(batch, dtype=int) + np.arange(np.prod(batch, dtype=int)).reshape(batch)
+            owners = owners * np.prod(batch, dtype=int) + np.arange(
+                np.prod(batch, dtype=int)
+            ).reshape(batch)
         order = np.argsort(owners, axis=None, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(owners.ravel()[order])) + 1):
             first = self.rows(rows[0], shape)
-            shared = self.with_parameters(**{name: first.parameters[name] for name in self.couplings})
+            shared = self.with_parameters(
+                **{name: first.parameters[name] for name in self.couplings}
+            )
             yield rows, shared.rows(rows, shape)
 
     def _rebuilt(self, parameters: Iterable[Array]) -> Self:
@@ -203,12 +251,17 @@ def _free_energy(model: EnergyModel, v: TensorVariable) -> TensorVariable:
     return model.free_energy(v)
 
 
-def concrete(machine: Any) -> EnergyModel:
-    """Return the argument of a public function, if it is a model that holds arrays."""
+def as_model(machine: Any) -> EnergyModel:
+    """Return the argument of a public function, if it is a model."""
     if not isinstance(machine, EnergyModel):
         advice = " Pass its .machine." if hasattr(machine, "machine") else ""
         raise TypeError(f"Expected a Machine, not a {type(machine).__name__}.{advice}")
-    if machine.symbolic:
+    return machine
+
+
+def concrete(machine: Any) -> EnergyModel:
+    """Return the argument of a public function, if it is a model that holds arrays."""
+    if as_model(machine).symbolic:
         raise TypeError(
             "This machine's parameters are PyTensor variables, and arrays are needed. "
             "In a model, use pr.RBM with pm.logp or pm.draw."

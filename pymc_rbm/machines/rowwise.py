@@ -22,7 +22,9 @@ def broadcast_table(model: Component, table: Table) -> Table:
     if shape == table.shape:
         return table
     rows = np.broadcast_to(np.arange(len(table)).reshape(table.shape), shape).ravel()
-    return replace(table, values=table.values[rows], shape=shape, filled=table.filled[rows], source=None)
+    return replace(
+        table, values=table.values[rows], shape=shape, filled=table.filled[rows], source=None
+    )
 
 
 def for_rows[M: Component](

@@ -66,7 +66,11 @@ def anneal(
 ) -> Run:
     """Run `start` chains forward from the base or, given states, run those backward to it."""
     forward = isinstance(start, int)
-    states = np.zeros((start, model.visible.n_units), model.visible.storage) if isinstance(start, int) else start
+    states = (
+        np.zeros((start, model.visible.n_units), model.visible.storage)
+        if isinstance(start, int)
+        else start
+    )
     edges = np.unique(np.linspace(0, schedule.steps, _SEGMENTS + 1).astype(int))
     log_weights = np.full(len(states), float(base.independent_log_z()))
     gains, ends = np.zeros((len(states), _SEGMENTS)), np.empty_like(states)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from pymc_rbm.convergence.memory import remembers
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.sampling.gibbs import dispersed_starts
 from pymc_rbm.sampling.survey import OutOfSweeps, Survey, suitable_base
+from pymc_rbm.sampling.sweeps import dispersed_starts
 from pymc_rbm.sampling.tempering import Ladders, Rungs, Temperatures, Trajectory
 
 type Advance = Callable[[float], None]
@@ -79,15 +79,17 @@ def _by_row(model: EnergyModel, states: NDArray) -> NDArray:
 class PlainChains:
     """Gibbs chains, run for twice as long until they forget their past."""
 
-    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator, advance: Advance) -> None:
+    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator) -> None:
         count = _CHAINS_PER_ROW if model.batch_shape else _CHAINS
-        chains, self.settled = model.chains(_starts(model, count, rng), rng), np.zeros(_n_rows(model), bool)
+        chains, self.settled = (
+            model.chains(_starts(model, count, rng), rng),
+            np.zeros(_n_rows(model), bool),
+        )
         self.model, lag = model, 4
         chains.sweep(lag)
         while not self.settled.all() and 2 * lag * count <= max_sweeps:
             before = chains.visible
             chains.sweep(lag)
-            advance(lag * count)
             self.settled |= ~remembers(_by_row(model, before), _by_row(model, chains.visible))
             lag *= 2
         self.states, self.spacing = _by_row(model, chains.visible), _SPACING * lag // 2
@@ -109,30 +111,32 @@ class TemperedChains:
 
     method = "tempering"
 
-    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator, advance: Advance) -> None:
+    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator) -> None:
         self.model, self.settled = model, np.zeros(_n_rows(model), bool)
         starts = _starts(model, _LADDERS, rng)
         self.ladders = ladders = Ladders(self._rungs(starts, rng), starts, rng)
         spent, rounds, last = 0.0, 16, None
+        report: tuple = ()
         while not self.settled.all():
             cost = rounds * ladders.sweep_count / len(self.settled)
             if (spent := spent + cost) > max_sweeps:
                 break
             looks = np.stack([_by_row(model, ladders.advance(rounds // 16)) for _ in range(16)])
-            advance(cost)
             # Swaps make the top look lively even when the ladder's mix of modes is frozen, so it
             # is the averages over a window that have to be forgotten.
             if last is not None and ladders.round_trips >= 2 * len(starts):
                 self.settled |= ~remembers(last, looks[8:].mean(0, dtype=np.float32))
             last = looks[8:].mean(0, dtype=np.float32)
+            report = (ladders.positions, ladders.swap_rates, ladders.round_trips)
             if rounds <= 256 and not self.settled.any():
                 ladders.adapt()
             rounds *= 2
         self.lag = self.spacing = rounds // 2
-        report = (ladders.positions, ladders.swap_rates, ladders.round_trips)
         if self.settled.any():
             self.spacing = min(self.spacing, _SPACING * self._shortest_lag())
-        self.report = DrawReport(self.method, self.spacing * ladders.sweep_count / len(starts), *report)
+        self.report = DrawReport(
+            self.method, self.spacing * ladders.sweep_count / len(starts), *report
+        )
 
     def _rungs(self, starts: NDArray, rng: np.random.Generator) -> Rungs:
         return Temperatures(self.model, suitable_base(self.model, starts, rng))
@@ -149,7 +153,9 @@ class TemperedChains:
     def draw(self, count: int, rng: np.random.Generator, advance: Advance) -> NDArray:
         states, rounds = self.ladders.states(), -(-count // _LADDERS)
         chosen = rng.permutation(_LADDERS)[: -(-count // rounds)]
-        start = states.reshape(-1, _LADDERS, *states.shape[1:])[:, chosen].reshape(-1, *states.shape[1:])
+        start = states.reshape(-1, _LADDERS, *states.shape[1:])[:, chosen].reshape(
+            -1, *states.shape[1:]
+        )
         ladders = copy.copy(self.ladders)
         ladders.rungs = copy.copy(ladders.rungs)
         ladders.place(ladders.positions, start, rng)
@@ -176,8 +182,8 @@ class AnnealedChains:
     It needs no chain to pass between modes, and so survives first-order transitions.
     """
 
-    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator, advance: Advance) -> None:
-        self.survey = survey = Survey(model, rng, max_sweeps, advance=advance)
+    def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator) -> None:
+        self.survey = survey = Survey(model, rng, max_sweeps)
         self.settled, self.report = np.zeros(1, bool), DrawReport("annealing")
         try:
             survey.explore()
@@ -186,20 +192,26 @@ class AnnealedChains:
         except OutOfSweeps:
             return
         # Weights above the ceiling would be drawn too seldom. They hold well under 1% of the mass.
-        self.ceilings = np.array([weights.max() + weights.std().clip(0.1, 1) / 2 for weights in credited])
+        self.ceilings = np.array(
+            [weights.max() + weights.std().clip(0.1, 1) / 2 for weights in credited]
+        )
         self.chances = np.exp(self.ceilings - self.ceilings.max())
         self.chances /= self.chances.sum()
-        self.rate = self.chances @ [np.exp(w - top).mean() for w, top in zip(credited, self.ceilings, strict=True)]
+        self.rate = self.chances @ [
+            np.exp(w - top).mean() for w, top in zip(credited, self.ceilings, strict=True)
+        ]
         steps = self.chances @ [path.schedule.steps for path in self.paths]
         self.settled, self.report = np.ones(1, bool), DrawReport("annealing", steps / self.rate)
 
     def draw(self, count: int, rng: np.random.Generator, advance: Advance) -> NDArray:
         survey, drawn, missing = copy.copy(self.survey), [], count
-        survey.rng, survey.max_sweeps, survey.advance = rng, np.inf, lambda sweeps: None
+        survey.rng, survey.max_sweeps = rng, np.inf
         while missing > 0:
             kept = []
             tries = rng.multinomial(min(int(missing / self.rate) + 1, 4096), self.chances)
-            for path, ceiling, chains in zip(self.paths, self.ceilings, tries.tolist(), strict=True):
+            for path, ceiling, chains in zip(
+                self.paths, self.ceilings, tries.tolist(), strict=True
+            ):
                 if chains:
                     run = survey.run(path, chains)
                     chance = np.exp(np.minimum(survey.credited(path, run) - ceiling, 0))

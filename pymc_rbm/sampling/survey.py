@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.sampling.annealing import Run, Schedule, anneal, effective_size, log_mean
-from pymc_rbm.sampling.gibbs import dispersed_starts
+from pymc_rbm.sampling.sweeps import dispersed_starts
 
 _PROBES, _PILOT_CHAINS, _RETESTS, _FIRST_STEPS = 64, 64, 16, 64
 _MAX_PATHS = 32
@@ -129,7 +129,8 @@ class Survey:
             short = [
                 path
                 for path, pilot in self.weighty()
-                if path in troubled or not (_is_even(pilot.log_weights) or _is_even(self.credited(path, pilot)))
+                if path in troubled
+                or not (_is_even(pilot.log_weights) or _is_even(self.credited(path, pilot)))
             ]
             if not short:
                 return
@@ -143,7 +144,9 @@ class Survey:
 
     def _clear_suspects(self, path: Path) -> bool:
         while (suspect := self._suspect(path)) is not None:
-            if len(self.paths) == _MAX_PATHS or not self._add_path(suspect, path.schedule.steps // 4):
+            if len(self.paths) == _MAX_PATHS or not self._add_path(
+                suspect, path.schedule.steps // 4
+            ):
                 return False
         return True
 
@@ -152,10 +155,14 @@ class Survey:
         # Otherwise the suspect merely shows that annealing is still too fast.
         copies = np.repeat(suspect[None], _RETESTS, 0)
         looks = observe(self.model, copies, 1, self.rng)
-        path = Path(self.model.base(looks.reshape(-1, looks.shape[-1]), self.rng), Schedule(_FIRST_STEPS))
+        path = Path(
+            self.model.base(looks.reshape(-1, looks.shape[-1]), self.rng), Schedule(_FIRST_STEPS)
+        )
         while True:
             path.pilot = self.run(path, path.n_chains)
-            if _is_even(path.pilot.log_weights) and np.median(self.run(path, copies).log_weights) <= _limit(path.pilot):
+            if _is_even(path.pilot.log_weights) and np.median(
+                self.run(path, copies).log_weights
+            ) <= _limit(path.pilot):
                 break
             self.lengthen(path)
             if path.schedule.steps > max_steps:
@@ -182,7 +189,10 @@ class Survey:
         own, place = self._own_probes(path), self.paths.index(path)
         due = own[np.isnan(self.claims[own]) | (self.claimed_on[own] != place)]
         if len(due):
-            self.claims[due], self.claimed_on[due] = self.run(path, self.probes[due]).log_weights, place
+            self.claims[due], self.claimed_on[due] = (
+                self.run(path, self.probes[due]).log_weights,
+                place,
+            )
 
     def _suspect(self, path: Path) -> NDArray | None:
         assert path.pilot is not None

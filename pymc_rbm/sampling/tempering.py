@@ -26,8 +26,8 @@ class Rungs(Protocol):
     def sweep(self, order: NDArray) -> NDArray:
         """Advance every replica, and return the log ratio for swapping each pair of neighbours."""
 
-    def states(self) -> NDArray:
-        """Return the replicas' states."""
+    #: The replicas' states. They can be set.
+    states: NDArray
 
 
 class Temperatures:
@@ -42,14 +42,27 @@ class Temperatures:
         self.betas, self.shape = positions.astype(np.float32), states.shape
         self.chains = self.model.chains(states.reshape(-1, states.shape[-1]), rng, self.base)
 
+    def retarget(self, model: EnergyModel) -> None:
+        """Go on under other parameters."""
+        self.model = model
+        self.chains.retarget(model)
+
     def sweep(self, order: NDArray) -> NDArray:
-        betas, ladders = np.empty((*order.shape, 2 * self.sweeps), np.float32), np.arange(len(order))[:, None]
+        betas, ladders = (
+            np.empty((*order.shape, 2 * self.sweeps), np.float32),
+            np.arange(len(order))[:, None],
+        )
         betas[ladders, order] = self.betas[:, None]
         gains = self.chains.temper(betas.reshape(order.size, -1))[:, -1].reshape(order.shape)
         return -np.diff(self.betas) * np.diff(gains[ladders, order])
 
+    @property
     def states(self) -> NDArray:
         return self.chains.visible.reshape(self.shape)
+
+    @states.setter
+    def states(self, states: NDArray) -> None:
+        self.chains.visible = states.reshape(-1, self.shape[-1])
 
 
 class Trajectory:
@@ -72,30 +85,31 @@ class Trajectory:
         return self.stages[-1].with_parameters(**blend)
 
     def place(self, positions: NDArray, states: NDArray, rng: np.random.Generator) -> None:
-        self.models, self.replicas = [self._model_at(at) for at in positions], states.copy()
+        self.models, self.states = [self._model_at(at) for at in positions], states.copy()
         self.chains = [model.chains(states[:, 0], rng) for model in self.models]
 
     def sweep(self, order: NDArray) -> NDArray:
         ladders, top = np.arange(len(order)), order.shape[1] - 1
         for replicas, chains in zip(order.T, self.chains, strict=True):
-            chains.visible = self.replicas[ladders, replicas]
+            chains.visible = self.states[ladders, replicas]
             chains.sweep(self.sweeps)
-            self.replicas[ladders, replicas] = chains.visible
+            self.states[ladders, replicas] = chains.visible
         log_ratios = np.zeros((len(order), top + 2))
         for rung, model in enumerate(self.models):
-            near = self.replicas[ladders[:, None], order[:, [max(rung - 1, 0), rung, min(rung + 1, top)]]]
+            near = self.states[
+                ladders[:, None], order[:, [max(rung - 1, 0), rung, min(rung + 1, top)]]
+            ]
             energy = model.row_free_energy(near.reshape(-1, near.shape[-1])).reshape(-1, 3)
             log_ratios[:, rung : rung + 2] += energy[:, 1:2] - energy[:, ::2]
         return log_ratios[:, 1:-1]
-
-    def states(self) -> NDArray:
-        return self.replicas
 
 
 class Ladders:
     """Independent ladders, one from each start, that share their rungs."""
 
-    def __init__(self, rungs: Rungs, starts: NDArray, rng: np.random.Generator, n_rungs: int = 8) -> None:
+    def __init__(
+        self, rungs: Rungs, starts: NDArray, rng: np.random.Generator, n_rungs: int = 8
+    ) -> None:
         self.rungs = rungs
         self.place(np.linspace(0, 1, n_rungs), np.repeat(starts[:, None], n_rungs, 1), rng)
 
@@ -106,7 +120,9 @@ class Ladders:
         self.order = np.tile(np.arange(len(positions)), (len(states), 1))
         self.rounds, self.round_trips = 0, 0
         self._acceptance = np.zeros(len(positions) - 1)
-        self._progress = np.zeros(self.order.shape, np.int8)  # 1: was at the bottom; 2: then the top
+        self._progress = np.zeros(
+            self.order.shape, np.int8
+        )  # 1: was at the bottom; 2: then the top
 
     @property
     def swap_rates(self) -> NDArray:
@@ -120,7 +136,13 @@ class Ladders:
 
     def states(self) -> NDArray:
         """Return the states by ladder and rung."""
-        return self.rungs.states()[np.arange(len(self.order))[:, None], self.order]
+        return self.rungs.states[np.arange(len(self.order))[:, None], self.order]
+
+    def replace_top(self, states: NDArray) -> None:
+        """Put other states on the top rungs."""
+        replicas = self.rungs.states
+        replicas[np.arange(len(states)), self.order[:, -1]] = states
+        self.rungs.states = replicas
 
     def advance(self, rounds: int) -> NDArray:
         """Sweep and swap, and return the states on the top rungs."""
@@ -137,12 +159,12 @@ class Ladders:
             self.round_trips += int((self._progress[ladders, order[:, 0]] == 2).sum())
             self._progress[ladders, order[:, 0]] = 1
             self._progress[ladders, order[:, -1]] = 2 * (self._progress[ladders, order[:, -1]] > 0)
-        return self.rungs.states()[ladders, order[:, -1]]
+        return self.rungs.states[ladders, order[:, -1]]
 
-    def adapt(self) -> None:
-        """Respace the rungs for equal swap rates, and use as many as make that rate 60%."""
+    def adapt(self, count: int | None = None) -> None:
+        """Respace the rungs for equal swap rates, by default as many as make that rate 60%."""
         barrier = np.concatenate([[0], np.cumsum(1 - self.swap_rates + 1e-3)])
-        count = int(np.clip(np.ceil(barrier[-1] / 0.4) + 1, 3, _MAX_RUNGS))
+        count = count or int(np.clip(np.ceil(barrier[-1] / 0.4) + 1, 3, _MAX_RUNGS))
         levels = np.linspace(0, barrier[-1], count)
         nearest = np.interp(levels, barrier, np.arange(len(barrier))).round().astype(int)
         self.place(np.interp(levels, barrier, self.positions), self.states()[:, nearest], self.rng)

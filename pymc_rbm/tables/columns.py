@@ -78,7 +78,9 @@ class Columns:
     def frame(self, states: NDArray, index: pd.Index | None = None) -> pd.DataFrame:
         """Return rows of unit states as a frame in the columns' own values."""
         frame = pd.DataFrame(self.decode(states), index, self.index).infer_objects()
-        truths = [name for name, levels in zip(self.index, self.levels, strict=True) if levels[0] is False]
+        truths = [
+            name for name, levels in zip(self.index, self.levels, strict=True) if levels[0] is False
+        ]
         return frame.astype(dict.fromkeys(truths, bool)) if truths else frame
 
     def data_array(

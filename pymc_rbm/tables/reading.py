@@ -123,13 +123,19 @@ def _encode_frame(
                 own = ZERO_ONE
             labels[position] = list(own)
         elif _holds_numbers(column):
-            cells = column.astype(object).where(column.notna()).to_numpy(float) if column.dtype.kind == "O" else column.to_numpy(float, na_value=np.nan)
+            cells = (
+                column.astype(object).where(column.notna()).to_numpy(float)
+                if column.dtype.kind == "O"
+                else column.to_numpy(float, na_value=np.nan)
+            )
             _refuse_outside(cells[:, None], (-1, 0, 1), lambda _, where=where: where, 0)
             put(position, cells)
             if pd.api.types.infer_dtype(column) == "boolean":
                 levels[position] = TRUTH
         else:
-            labels[position] = list(known.levels[position]) if known else observed_labels(column, where)
+            labels[position] = (
+                list(known.levels[position]) if known else observed_labels(column, where)
+            )
     pairs = {tuple(pair) for pair in labels.values() if len(pair) == 2}
     for position, found in labels.items():
         where = columns.describe(position)
@@ -141,7 +147,11 @@ def _encode_frame(
 def _holds_numbers(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = column.dtype.categories
-        return len(categories) != 2 and categories.inferred_type in _NUMBERS or set(categories) in ({0, 1}, {-1, 1})
+        return (
+            (len(categories) != 2
+            and categories.inferred_type in _NUMBERS)
+            or set(categories) in ({0, 1}, {-1, 1})
+        )
     return column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column.dropna()) in _NUMBERS
 
 

@@ -59,10 +59,9 @@ def gibbs(
     work = len(table) * machine.sweep_cost * min(sweeps, 10**100)
     refuse_past(MAX_WORK, work, "operations", f"Running {sweeps} sweeps")
     states = np.empty((len(table), machine.visible.n_units), machine.visible.storage)
-    shown = progressbar and work > 2 * _WORK_PER_TICK
-    with thread_pool(), progress_bar("Sweeping", len(table) * sweeps, shown) as advance:
+    with thread_pool(), progress_bar("Sweeping", len(table) * sweeps, progressbar) as advance:
         for rows, model in machine.by_shared_weights(table.shape):
-            for chunk in row_chunks(len(rows), int(machine.sweep_cost**0.5)):
+            for chunk in row_chunks(len(rows), machine.width):
                 chains = model.rows(chunk).chains(table.take(rows[chunk]), rng)
                 count = chunk.stop - chunk.start
                 tick = max(int(_WORK_PER_TICK / (count * machine.sweep_cost)), 1)

@@ -1,0 +1,94 @@
+"""Rewrites that decide, for each compiled function, how much it needs to know of a costly log Z.
+
+PyMC's step methods compile the whole model's logp, with the variables that they do not move held
+in shared variables. To such a step a log Z that merely adds a constant is of no use, and it is left
+out. Anywhere else it stays: to the default tolerance where it only adds, and to one that suits the
+number of rows where it does more, as in a mixture.
+"""
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable, optdb
+from pytensor.compile.ops import ViewOp
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable, node_rewriter
+from pytensor.graph.fg import Output
+from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc, MakeVector, get_underlying_scalar_constant_value
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from pymc_rbm.convergence import ConvergenceError
+from pymc_rbm.distributions.normaliser import LogZ, free_roots
+from pymc_rbm.enumeration.exact import CHEAP
+
+_PASSES_ON = (Sum, DimShuffle, MakeVector, Reshape, Alloc, SpecifyShape, CheckAndRaise, ViewOp)
+_ADDS = (ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
+_HELD_SUFFIXES = ("_shared", "_shared__")
+
+
+def _is_impossible(branch: Variable) -> bool:
+    value = get_underlying_scalar_constant_value(branch, raise_not_constant=False)
+    return not isinstance(value, Variable) and bool(np.isneginf(value))
+
+
+def _keeps_offset(node: Apply, place: int, carriers: set[Variable]) -> bool:
+    scalar = node.op.scalar_op if isinstance(node.op, Elemwise) else None
+    others = [x for k, x in enumerate(node.inputs) if k != place]
+    if isinstance(node.op, _PASSES_ON) or isinstance(scalar, _ADDS):
+        return True
+    if isinstance(scalar, ps.Mul):
+        return not free_roots(others) and not carriers.intersection(others)
+    if isinstance(scalar, ps.Switch) and place:
+        return _is_impossible(node.inputs[3 - place]) or not free_roots(node.inputs[:1])
+    return False
+
+
+def only_adds(fgraph: FunctionGraph, variable: Variable) -> bool:
+    """Tell whether a variable does nothing but add to the function's outputs."""
+    carriers, waiting = {variable}, [variable]
+    while waiting:
+        for node, place in fgraph.clients[waiting.pop()]:
+            fills = isinstance(getattr(node.op, "scalar_op", None), ps.Second) and place == 0
+            if fills or isinstance(node.op, Output | Shape | Shape_i):
+                continue
+            if not _keeps_offset(node, place, carriers):
+                return False
+            waiting += [output for output in node.outputs if output not in carriers]
+            carriers.update(node.outputs)
+    return True
+
+
+def _is_held_by_a_step(fgraph: FunctionGraph, node: Apply) -> bool:
+    names = {name + suffix for name in node.op.held for suffix in _HELD_SUFFIXES}
+    holds = any(isinstance(x, SharedVariable) and x.name in names for x in fgraph.inputs)
+    return holds and not free_roots(node.inputs[1:])
+
+
+@node_rewriter([LogZ])
+def _settle_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
+    n_rows, *parameters = node.inputs
+    if not only_adds(fgraph, node.outputs[0]):
+        return None
+    exact = not node.op.free and node.op.structure.build(parameters).enumeration_cost <= CHEAP
+    if not exact and _is_held_by_a_step(fgraph, node):
+        return [node.op.batch(parameters).astype("float64")]
+    return None if isinstance(n_rows, Constant) and n_rows.data == 1 else [node.op(1, *parameters)]
+
+
+@node_rewriter([LogZ])
+def _fold_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
+    if node.op.free or not all(isinstance(x, Constant) for x in node.inputs):
+        return None
+    try:
+        return [pt.constant(node.op.compute(*(x.data for x in node.inputs))[0])]
+    except (ConvergenceError, ValueError):
+        return None  # a rewrite's errors are only logged, so the function raises it when called
+
+
+optdb.register(
+    "settle_log_z", dfs_rewriter(_settle_log_z), "fast_run", "fast_compile", position=0.095
+)
+optdb.register("fold_log_z", dfs_rewriter(_fold_log_z), "fast_run", position=1.95)

@@ -1,0 +1,27 @@
+"""Incomplete rows, as batches of smaller machines over the cells that are missing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.tables.table import row_chunks
+
+
+def conditionals(
+    model: EnergyModel, states: NDArray
+) -> Iterator[tuple[NDArray, NDArray, EnergyModel, NDArray]]:
+    """Yield (rows, their gaps, the batch of models over the gaps, what the rest adds to log Z).
+
+    The model has one row of parameters for each state, or one for all. Rows with equally many gaps
+    come together, so the cost does not grow with the number of patterns.
+    """
+    missing = np.isnan(states)
+    counts = missing.sum(1)
+    for count in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == count)
+        for part in row_chunks(len(alike), int(model.sweep_cost * count / states.shape[1])):
+            rows = alike[part]
+            gaps = np.nonzero(missing[rows])[1].reshape(len(rows), count)
+            yield rows, gaps, *model.rows(rows).given(states[rows], gaps)

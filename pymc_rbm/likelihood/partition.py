@@ -1,0 +1,132 @@
+"""log Z, by whichever method suits the machine."""
+
+import hashlib
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
+
+from pymc_rbm.enumeration import exact_log_z, is_enumerable
+from pymc_rbm.kernels.threads import thread_pool
+from pymc_rbm.likelihood.bracket import bracket
+from pymc_rbm.likelihood.estimate import Estimate
+from pymc_rbm.likelihood.importance import Estimator
+from pymc_rbm.limits import MAX_WORK, one_of, only_for, positive, refuse_past
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.rowwise import distinct_rows
+from pymc_rbm.progress import progress_bar
+from pymc_rbm.sampling.survey import Survey, default_sweeps
+from pymc_rbm.sampling.sweeps import Seed
+
+METHODS = ("auto", "exact", "annealing", "is", "ais", "reverse-ais")
+TOLERANCE = 0.1
+
+
+def log_z(
+    machine: EnergyModel,
+    *,
+    method: str = "auto",
+    tol: float = TOLERANCE,
+    max_sweeps: float | None = None,
+    chains: int | None = None,
+    steps: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Estimate:
+    """Return the log of a machine's normaliser, with a bracket.
+
+    Parameters
+    ----------
+    machine : Machine
+    method : {"auto", "exact", "annealing", "is", "ais", "reverse-ais"}
+        "auto" is "exact" where a layer has up to about 25 units, and otherwise "annealing", which
+        runs in both directions and adapts until it meets `tol`. Simple and annealed importance
+        sampling bound log Z from below only, and reverse AIS from above only.
+    tol : float
+        The Monte Carlo error to allow, in nats, as half of a 99% interval.
+    max_sweeps : float, optional
+        The budget of "annealing", in sweeps over all chains. By default it is minutes at most.
+    chains, steps : int, optional
+        The effort of the last three methods: how many chains, and how many sweeps of each.
+    random_seed : int or Generator, optional
+        Without one, "annealing" is seeded by the machine, and its result is remembered.
+    progressbar : bool
+        Whether a long run shows its progress.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> import numpy as np, pymc_rbm as pr
+    >>> units = pr.layers.Bernoulli(np.full(100, -4.2))
+    >>> estimate = pr.log_z(pr.Machine(units, units, np.full((100, 100), 0.085)), random_seed=1)
+    >>> estimate.method, estimate.converged, round(float(estimate))
+    ('annealing', True, 13)
+    """
+    one_of("method", method, METHODS)
+    only_for(METHODS[3:], method, chains=chains, steps=steps)
+    only_for(("auto", "annealing"), method, max_sweeps=max_sweeps)
+    tol, budget = (
+        positive("tol", tol),
+        None if max_sweeps is None else positive("max_sweeps", max_sweeps),
+    )
+    if method == "auto":
+        method = "exact" if is_enumerable(concrete(machine)) else "annealing"
+    if method == "exact":
+        value = exact_log_z(concrete(machine), progressbar)
+        value = value if value.ndim else float(value)
+        return Estimate(value, value, value, value * 0, "exact", True)
+    rng = None if random_seed is None else np.random.default_rng(random_seed)
+
+    def estimate(model: EnergyModel) -> Estimate:
+        if method == "annealing":
+            return annealed_log_z(model, tol, budget, rng, progressbar)
+        return Estimator(
+            model, method, chains, steps, np.random.default_rng(rng), progressbar
+        ).log_z(tol)
+
+    with thread_pool():
+        if not concrete(machine).batch_shape:
+            return estimate(machine)
+        distinct, places = distinct_rows(machine)
+        each = [estimate(distinct.rows(row)) for row in range(places.max() + 1)]
+    fields = (
+        np.array([getattr(one, name) for one in each])[places]
+        for name in ("value", "lower", "upper", "error")
+    )
+    return Estimate(*fields, method, all(one.converged for one in each))  # type: ignore[call-arg, arg-type]
+
+
+def annealed_log_z(
+    model: EnergyModel,
+    tol: float,
+    max_sweeps: float | None,
+    rng: np.random.Generator | None,
+    progressbar: bool,
+    known: NDArray | None = None,
+) -> Estimate:
+    """Bracket log Z for one model. `known` states, such as data, join the dispersed starts."""
+    budget = max_sweeps or default_sweeps(model)
+    refuse_past(MAX_WORK, budget * model.sweep_cost, "operations", f"max_sweeps={budget:.3g}")
+    if rng is None:
+        return _remembered(model, tol, budget, known, progressbar)
+    with thread_pool(), progress_bar("Annealing (share of budget)", budget, progressbar) as advance:
+        return bracket(Survey(model, rng, budget, known, advance), tol)[0]
+
+
+def _key(model: EnergyModel, tol: float, budget: float, known: NDArray | None, _: bool) -> tuple:
+    starts = (
+        None if known is None else hashlib.sha1(known.tobytes(), usedforsecurity=False).digest()
+    )
+    return model.identity(), tol, budget, starts
+
+
+@cached(LRUCache(4096), key=_key, lock=Lock())
+def _remembered(
+    model: EnergyModel, tol: float, budget: float, known: NDArray | None, progressbar: bool
+) -> Estimate:
+    return annealed_log_z(model, tol, budget, model.own_rng(), progressbar, known)

@@ -1,0 +1,222 @@
+"""The step method for an RBM variable."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph import Variable
+from rich.progress import TextColumn
+from rich.table import Column
+
+from pymc_rbm.limits import whole_number
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.sweeps import dispersed_starts
+from pymc_rbm.steps.children import Children
+from pymc_rbm.steps.graph import Point, data_digest, is_rbm
+from pymc_rbm.steps.latent import Latent
+from pymc_rbm.steps.moves import Blocks, scan_cells
+from pymc_rbm.steps.pacing import Pace
+from pymc_rbm.steps.reservoir import Reservoir
+
+_DISTINCT_STARTS = 16
+_SCANS_TO_BECOME_POSSIBLE = 200
+
+
+class BlockGibbs(BlockedStep):
+    """Block Gibbs sampling of an RBM variable, or of its missing cells.
+
+    It is exact whatever depends on the variable. Terms that factorise unit by unit join the
+    sweep for free. Otherwise it updates a column of all rows at a time or, if rows are tied
+    together, single cells. Unless given `initvals`, chains start far apart.
+
+    Parameters
+    ----------
+    vars : variable or list of variables, optional
+        By default, all the model's unobserved RBM variables.
+    sweeps : int, optional
+        Sweeps for each draw. By default warm-up finds the number with the best ESS per second.
+    tempering : bool
+        Whether to add parallel tempering, for machines with modes that Gibbs cannot leave.
+    model, initial_point, compile_kwargs, rng, blocked
+        As for any step method.
+
+    Attributes
+    ----------
+    route : str
+        "blocks", "columns" or "sites": the update that the model allows.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, pymc_rbm as pr
+    >>> with pm.Model():
+    ...     v = pr.RBM("v", W=np.ones((3, 2)), b=-np.ones(3), c=-np.ones(2))
+    ...     idata = pm.sample(block_gibbs={"sweeps": 5}, cores=1, progressbar=False, random_seed=1)
+    >>> int(idata.sample_stats["sweeps"].max())
+    5
+    """
+
+    name = "block_gibbs"
+    default_blocked = False
+    stats_dtypes_shapes: dict = {"flip_rate": (float, []), "sweeps": (int, [])}  # noqa: RUF012
+    _state_class: ClassVar = StepMethodState
+
+    def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
+        """Make one step for each variable."""
+        model = pm.modelcontext(kwargs.get("model"))
+        vars = [x for x in model.free_RVs if is_rbm(x)] if vars is None else vars
+        return super().__new__(cls, vars, **kwargs | {"blocked": False})
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        sweeps: int | None = None,
+        tempering: bool = False,
+        model: pm.Model | None = None,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        rng: Any = None,
+        blocked: bool = False,
+    ) -> None:
+        self.model = model = pm.modelcontext(model)
+        vars = [x for x in model.free_RVs if is_rbm(x)] if vars is None else vars
+        self.vars = get_value_vars_from_user_vars(vars, model)
+        if not is_rbm(model.values_to_rvs[self.vars[0]]):
+            raise ValueError(
+                f"BlockGibbs samples RBM variables, and {self.vars[0].name} is not one."
+            )
+        self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
+        self.tempering, self.compile_kwargs, self.tune = tempering, compile_kwargs, True
+        if tempering:
+            self.stats_dtypes_shapes = self.stats_dtypes_shapes | {
+                "swap_rate": (float, []),
+                "round_trips": (int, []),
+            }
+            self.stats_dtypes = [
+                {name: kind for name, (kind, _) in self.stats_dtypes_shapes.items()}
+            ]
+        self._analyse(initial_point or model.initial_point())
+        self.setup_chain(get_random_generator(rng), 0, 0)
+
+    def _analyse(self, point: Point) -> None:
+        self.latent = Latent(self.vars[0], self.model, point, self.compile_kwargs)
+        self.children = Children(self.latent, self.model, point, self.compile_kwargs)
+        self.route, self.analysed_for = self.children.route, data_digest(self.model)
+        self.fixed = self.latent.parameters.fixed and getattr(self.children.by_cell, "fixed", True)
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        """Claim RBM variables."""
+        return Competence.IDEAL if is_rbm(var) else Competence.INCOMPATIBLE
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget the last chain."""
+        super().setup_chain(rng, tune, draws)
+        self.blocks: Blocks | None = None
+
+    def _conditional(self, point: Point) -> EnergyModel:
+        prior = self.prior if self.latent.parameters.fixed else self.latent.machine(point)
+        return (
+            prior
+            if self.children.by_cell is None
+            else prior.shifted(visible=self.children.field(point)).rows(slice(None))
+        )
+
+    def _begin(self, point: Point) -> NDArray:
+        if data_digest(self.model) != self.analysed_for:
+            self._analyse(point)
+        latent = self.latent
+        self.prior, states = latent.machine(point).snapshot(), latent.to_states(point[latent.name])
+        self.machine = self._conditional(point)
+        self.free = np.ones(states.shape, bool) if latent.clamped is None else ~latent.clamped
+        self.prior.read(states).require_complete(f"Check the initvals of {latent.name}.")
+        if ((states == self.prior.visible.support_point()) | ~self.free).all():
+            states = self._dispersed(point, states)
+        self.blocks = Blocks(self.machine, states, latent.clamped, self.rng)
+        self.pace = Pace(states.shape, self.prior.sweep_cost, alone=len(point) == 1)
+        if self.route != "blocks":
+            states = self._made_possible(point, states)
+        if self.tempering:
+            self.reservoir = Reservoir(self.machine, states, latent.clamped, self.rng)
+        return states
+
+    def _dispersed(self, point: Point, states: NDArray) -> NDArray:
+        # PyMC does not tell a step its chain's number, but spawns the chains' generators in order.
+        chain = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
+        starts = dispersed_starts(self.prior.rows(0), _DISTINCT_STARTS, self.rng)
+        starts = starts[(chain + 2 * np.arange(len(states))) % _DISTINCT_STARTS]
+        starts = np.where(self.free, starts, states)
+        if self.route == "blocks":
+            return starts
+        possible = np.isfinite(self.children.group_logps(point, starts))
+        return np.where(possible[:, None], starts, states)
+
+    def _made_possible(self, point: Point, states: NDArray) -> NDArray:
+        for _ in range(_SCANS_TO_BECOME_POSSIBLE):
+            if np.isfinite(self.children.group_logps(point, states)).all():
+                return states
+            states = self._scan(point, states)
+        raise pm.exceptions.SamplingError(
+            f"No value of {self.latent.name} was found that the model gives any probability to. "
+            "Check what depends on it, or pass a possible value in initvals."
+        )
+
+    def _scan(self, point: Point, states: NDArray) -> NDArray:
+        assert self.blocks is not None
+        self.blocks.sweep(states, 1)
+        log_odds = self.machine.visible.bias + self.machine.visible_field(
+            self.blocks.gather("hidden")
+        )
+        return scan_cells(
+            states, log_odds, self.free, partial(self.children.group_logps, point), self.rng
+        )
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Redraw the variable."""
+        if self.blocks is None:
+            before = self._begin(point)
+        else:
+            before = self.latent.to_states(point[self.latent.name])
+            if not self.fixed:
+                self.machine = self._conditional(point)
+                self.blocks.retarget(self.machine)
+        assert self.blocks is not None
+        if self.route == "blocks":
+            sweeps = self.sweeps or self.pace.sweeps
+            states = self.blocks.sweep(before, sweeps)
+        else:
+            states, sweeps = before, self.sweeps or 1
+            for _ in range(sweeps):
+                states = self._scan(point, states)
+        stats: dict[str, Any] = {"sweeps": sweeps}
+        if self.tempering:
+            states = self._temper(point, states, stats)
+        elif self.tune and self.sweeps is None:
+            self.pace.observe(states)
+        stats["flip_rate"] = np.count_nonzero(states != before) / self.latent.cells.size
+        return point | {self.latent.name: self.latent.to_value(states)}, [stats]
+
+    def _temper(self, point: Point, states: NDArray, stats: dict[str, Any]) -> NDArray:
+        if self.tune:
+            self.reservoir.tune(self.machine)
+        ladders, trips = self.reservoir.ladders, self.reservoir.ladders.round_trips
+        coupled = None if self.route == "blocks" else partial(self.children.group_logps, point)
+        states = self.reservoir.exchange(self.machine, states, coupled)
+        stats.update(swap_rate=ladders.swap_rates.min(), round_trips=ladders.round_trips - trips)
+        return states
+
+    @staticmethod
+    def _progressbar_config(n_chains: int = 1) -> tuple[list, dict[str, list]]:
+        columns = [
+            TextColumn("{task.fields[flip_rate]:0.3f}", table_column=Column("Flip rate", ratio=1)),
+            TextColumn("{task.fields[sweeps]}", table_column=Column("Sweeps", ratio=1)),
+        ]
+        return columns, {"flip_rate": [0.0] * n_chains, "sweeps": [0] * n_chains}
+
+    @staticmethod
+    def _make_progressbar_update_functions() -> tuple:
+        return (lambda stats: {name: stats[name] for name in ("flip_rate", "sweeps")},)

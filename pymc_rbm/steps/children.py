@@ -1,0 +1,182 @@
+"""The rest of a model's logp as it depends on an RBM variable, split by how it factorises."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.compile.ops import ViewOp
+from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import All, Sum
+from pytensor.tensor.shape import Reshape, SpecifyShape
+
+from pymc_rbm.layers.layer import CERTAIN
+from pymc_rbm.steps.dependence import Dependence, Span
+from pymc_rbm.steps.graph import Point, PointFunction, as_tensors
+from pymc_rbm.steps.latent import Latent
+
+type Term = tuple[Variable, Span]
+
+
+def _conditions(condition: Variable, graph: Dependence) -> Iterator[Term]:
+    if condition in graph.spans:
+        op = condition.owner and condition.owner.op
+        if isinstance(op, All | MakeVector | ScalarFromTensor):
+            for part in condition.owner.inputs:
+                yield from _conditions(part, graph)
+        else:
+            yield pt.switch(condition, 0.0, -np.inf), graph.spans[condition]
+
+
+def summands(term: Variable, graph: Dependence) -> Iterator[Term]:
+    """Break a term into the most local pieces with the same sum, but for a constant."""
+    if term not in graph.spans:
+        return
+    if graph.spans[term].within(1):
+        yield term, graph.spans[term]
+        return
+    op, inputs = term.owner.op, term.owner.inputs
+    scalar = getattr(op, "scalar_op", None)
+    varying = [x for x in inputs if x in graph.spans]
+    unrepeated = all(graph.spans[x].low.size == graph.spans[term].low.size for x in varying)
+    if isinstance(op, CheckAndRaise):
+        yield from summands(inputs[0], graph)
+        for condition in inputs[1:]:
+            yield from _conditions(condition, graph)
+    elif isinstance(op, Sum | MakeVector) or (unrepeated and _only_passes_on(term, varying)):
+        for part in varying:
+            yield from summands(part, graph)
+    elif unrepeated and (factors := _factors(scalar, inputs, varying)):
+        for part, factor in factors:
+            # A condition's -inf must not change its sign, so parts that hold one stay whole.
+            pieces = [(part, graph.spans[part])] if _has_check(part) else summands(part, graph)
+            yield from ((factor * piece, span) for piece, span in pieces)
+    else:
+        yield term, graph.spans[term]
+
+
+def _only_passes_on(term: Variable, varying: list[Variable]) -> bool:
+    op = term.owner.op
+    scalar = getattr(op, "scalar_op", None)
+    if isinstance(op, DimShuffle | Reshape | SpecifyShape | Alloc | ViewOp):
+        return varying == term.owner.inputs[:1]
+    if isinstance(scalar, ps.Second):
+        return varying == term.owner.inputs[1:]
+    widens = isinstance(scalar, ps.Cast) and term.dtype.startswith("float")
+    return widens or isinstance(scalar, ps.Add | ps.Identity)
+
+
+def _factors(
+    scalar: Any, inputs: list[Variable], varying: list[Variable]
+) -> list[tuple[Variable, Any]]:
+    if isinstance(scalar, ps.Neg | ps.Sub):
+        signs = (1.0, -1.0)[-len(inputs) :]
+        return [(x, sign) for x, sign in zip(inputs, signs, strict=True) if x in varying]
+    others = [x for x in inputs if x not in varying]
+    if len(varying) != 1 or not all(all(x.broadcastable) for x in others):
+        return []
+    if isinstance(scalar, ps.Mul):
+        return [(varying[0], pt.mul(1.0, *(x.squeeze() for x in others)))]
+    divided = isinstance(scalar, ps.TrueDiv) and inputs[0] in varying
+    return [(inputs[0], 1.0 / inputs[1].squeeze())] if divided else []
+
+
+def _has_check(term: Variable) -> bool:
+    return any(x.owner and isinstance(x.owner.op, CheckAndRaise) for x in ancestors([term]))
+
+
+class Children:
+    """Terms that depend on one cell each become a field. The others are evaluated by group.
+
+    A group is a row, unless some term ties rows together: then there is one.
+    """
+
+    def __init__(self, latent: Latent, model: pm.Model, point: Point, compile_kwargs: Any) -> None:
+        self.latent, self.shape = latent, latent.template.shape
+        others = [x for x in (*model.basic_RVs, *model.potentials) if x not in latent.own]
+        others = [x for x in others if set(latent.own) & set(ancestors([x]))]
+        self.by_cell = self.by_group = None
+        if not others:
+            return
+        terms, inputs = as_tensors(model.logp(others, sum=False), model)
+        value = inputs[latent.name]
+        graph = Dependence(terms, value, latent.cells, point)
+        pieces = [piece for term in terms for piece in summands(term, graph)]
+        if local := [(term, span) for term, span in pieces if span.within(1)]:
+            self.cell_owners, sums = _gathered(local, 1)
+            levels = [pt.full(latent.cells.shape, level, value.dtype) for level in (0, 1)]
+            at_levels = [
+                x for level in levels for x in graph_replace(sums, {value: level}, strict=False)
+            ]
+            self.by_cell = PointFunction(at_levels, compile_kwargs)
+        if coupled := [(term, span) for term, span in pieces if not span.within(1)]:
+            by_rows = all(span.within(self.shape[1]) for _, span in coupled)
+            self.group_size = self.shape[1] if by_rows else latent.template.size
+            self.group_owners, sums = _gathered(coupled, self.group_size)
+            self.by_group = PointFunction(sums, compile_kwargs)
+
+    @property
+    def route(self) -> str:
+        """How the variable is updated: "blocks", "columns" or "sites"."""
+        if self.by_group is None:
+            return "blocks"
+        return "columns" if self.group_size == self.shape[1] else "sites"
+
+    def field(self, point: Point) -> NDArray:
+        """Return the log-likelihood ratio of each cell."""
+        assert self.by_cell is not None
+        values, count = self.by_cell(point), len(self.cell_owners)
+        off, on = (
+            _totals(part, self.cell_owners, self.latent.template.size)
+            for part in (values[:count], values[count:])
+        )
+        with np.errstate(invalid="ignore"):
+            field = on - off
+        if np.isnan(field).any():
+            place = np.argwhere(self.latent.cells == np.isnan(field).argmax())[0]
+            raise pm.exceptions.SamplingError(
+                f"The model gives no probability to either value of {self.latent.name}{place.tolist()}. "
+                "Check the variables and potentials that depend on it."
+            )
+        return np.minimum(np.maximum(field, -CERTAIN, out=field), CERTAIN, out=field).reshape(
+            self.shape
+        )
+
+    def group_logps(self, point: Point, states: NDArray) -> NDArray:
+        """Return the coupled terms' sum for each group."""
+        assert self.by_group is not None
+        values = self.by_group(point | {self.latent.name: self.latent.to_value(states)})
+        return _totals(values, self.group_owners, states.size // self.group_size)
+
+
+def _gathered(terms: list[Term], size: int) -> tuple[list[NDArray | None], list[Variable]]:
+    # Terms whose elements have the same owners are added in the graph. None means one each, in order.
+    groups: dict[bytes, tuple[NDArray, list[Variable]]] = {}
+    for term, span in terms:
+        owners = (span.high // size + 1).ravel()
+        groups.setdefault(owners.tobytes(), (owners, []))[1].append(term.ravel().astype("float64"))
+    in_order = [
+        np.array_equal(owners, np.arange(1, len(owners) + 1)) for owners, _ in groups.values()
+    ]
+    found = [
+        None if plain else owners
+        for plain, (owners, _) in zip(in_order, groups.values(), strict=True)
+    ]
+    return found, [sum(parts) for _, parts in groups.values()]
+
+
+def _totals(values: list[NDArray], owners: list[NDArray | None], count: int) -> NDArray:
+    total = np.zeros(count)
+    with np.errstate(invalid="ignore"):
+        for value, owner in zip(values, owners, strict=True):
+            if owner is None:
+                total[: len(value)] += value
+            else:
+                total += np.bincount(owner, value, count + 1)[1:]
+    return np.fmax(total, -np.inf, out=total)  # NaN, from invalid parameters, means impossible

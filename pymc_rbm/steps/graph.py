@@ -1,0 +1,120 @@
+"""Finding an RBM in a model, and compiling expressions of a model's variables."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pymc.distributions.distribution import PartialObservedRV
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import SpecifyShape
+from pytensor.xtensor.basic import xtensor_from_tensor
+from pytensor.xtensor.shape import Transpose
+from pytensor.xtensor.type import XTensorType
+from pytensor.xtensor.vectorization import XRV
+
+from pymc_rbm.distributions.checks import present_values
+from pymc_rbm.distributions.normaliser import free_roots
+from pymc_rbm.distributions.variable import BoltzmannRV
+
+type Point = dict[str, NDArray]
+
+
+class Found(NamedTuple):
+    """The plain RBM variable behind a model's variable.
+
+    With scattered gaps, `mask` marks them. `axes` takes the plain variable's axes to the model's.
+    """
+
+    plain: Variable
+    mask: Variable | None = None
+    axes: tuple[int, ...] | None = None
+
+    @property
+    def parameters(self) -> list[Variable]:
+        """The machine's parameters, in terms of the model's random variables."""
+        return list(self.plain.owner.op.dist_params(self.plain.owner))
+
+
+def is_rbm(variable: Variable) -> bool:
+    """Tell whether a model's variable is an RBM, or the missing or observed cells of one."""
+    while isinstance(op := variable.owner and variable.owner.op, PartialObservedRV | Transpose):
+        variable = variable.owner.inputs[0]
+    return isinstance(op.core_op if isinstance(op, XRV) else op, BoltzmannRV)
+
+
+def find_rbm(variable: Variable) -> Found:
+    """Unwrap a variable for which `is_rbm` holds."""
+    if isinstance(variable.owner.op, PartialObservedRV):
+        return Found(*variable.owner.inputs)
+    if not isinstance(variable.type, XTensorType):
+        return Found(variable)
+    inner = variable.owner.inputs[0] if isinstance(variable.owner.op, Transpose) else variable
+    inputs = [x.type() for x in inner.owner.inputs]
+    lowered = rewrite_graph(
+        inner.owner.op.make_node(*inputs).outputs[1].values, include=("lower_xtensor",)
+    )
+    plain = graph_replace(lowered, dict(zip(inputs, inner.owner.inputs, strict=True)), strict=False)
+    return Found(plain, None, tuple(inner.type.dims.index(dim) for dim in variable.type.dims))
+
+
+def as_tensors(
+    expressions: Sequence[Variable], model: pm.Model
+) -> tuple[list[Variable], dict[str, Variable]]:
+    """Rewrite expressions of value variables without named dimensions, and return their inputs too."""
+    inputs, named = {}, {}
+    for value in model.value_vars:
+        inputs[value.name] = value
+        if isinstance(value.type, XTensorType):
+            inputs[value.name] = pt.tensor(value.name, dtype=value.dtype, shape=value.type.shape)
+            named[value] = xtensor_from_tensor(inputs[value.name], value.type.dims)
+    plain = [x.values if isinstance(x.type, XTensorType) else x for x in expressions]
+    if any(isinstance(x.type, XTensorType) for x in model.named_vars.values()):
+        plain = rewrite_graph(graph_replace(plain, named, strict=False), include=("lower_xtensor",))
+    return list(plain), inputs
+
+
+class PointFunction:
+    """Expressions of value variables, as a function of a point. `fixed` ones need none of it."""
+
+    def __init__(self, outputs: Sequence[Variable], compile_kwargs: dict[str, Any] | None) -> None:
+        inputs = free_roots(outputs)
+        self.names, self.fixed = [x.name for x in inputs], not inputs
+        if all(_is_trivial(x) for x in outputs) and self.fixed:
+            self.function = _Constants(outputs)
+        else:
+            self.function = pm.compile(inputs, list(outputs), **(compile_kwargs or {}))
+            self.function.trust_input = True
+
+    def __call__(self, point: Point) -> list[NDArray]:
+        return self.function(*[point[name] for name in self.names])
+
+
+def _is_trivial(x: Variable) -> bool:
+    views = DimShuffle | SpecifyShape
+    return x.owner is None or (isinstance(x.owner.op, views) and _is_trivial(x.owner.inputs[0]))
+
+
+class _Constants:
+    # Fixed weights are the usual case, and need no compiler.
+    def __init__(self, outputs: Sequence[Variable]) -> None:
+        self.outputs = outputs
+
+    def __call__(self) -> list[NDArray]:
+        return present_values(self.outputs)
+
+
+def data_digest(model: pm.Model) -> list[tuple]:
+    """Summarise the model's shared data, to notice when a step is used again after `pm.set_data`."""
+    roots = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
+    shared = [
+        x for x in roots if isinstance(x, SharedVariable) and not isinstance(x.type, RandomType)
+    ]
+    values = [x.get_value(borrow=True) for x in shared]
+    return [(x.shape, zlib.crc32(x.tobytes())) for x in values if isinstance(x, np.ndarray)]

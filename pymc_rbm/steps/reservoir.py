@@ -1,0 +1,69 @@
+"""Parallel tempering beside a chain of `pm.sample`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.layers.layer import CERTAIN
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.survey import observe
+from pymc_rbm.sampling.sweeps import dispersed_starts
+from pymc_rbm.sampling.tempering import Ladders, Temperatures
+from pymc_rbm.steps.moves import GroupLogps
+
+
+class Reservoir:
+    """A ladder for each row, whose top offers its state in exchange for the row's own.
+
+    The ladders follow the machine only during warm-up. Afterwards they depend on no variable of
+    the model, so other step methods may ignore them, and the exchange corrects for the difference.
+    """
+
+    def __init__(
+        self, model: EnergyModel, states: NDArray, clamped: NDArray | None, rng: np.random.Generator
+    ) -> None:
+        if any(model.parameters[name].ndim > 2 for name in model.couplings):
+            raise ValueError("tempering=True needs all rows to share their weights.")
+        self.rng, self.rounds = rng, 0
+        self.pins = (
+            np.zeros(1) if clamped is None else clamped * np.where(states, CERTAIN, -CERTAIN)
+        )
+        self.ladders = Ladders(self._rungs(model), states.astype(model.visible.storage), rng)
+
+    def _rungs(self, model: EnergyModel) -> Temperatures:
+        self.frozen = model.snapshot()
+        pinned = self.frozen.shifted(visible=self.pins).rows(slice(None))
+        starts = np.tile(
+            dispersed_starts(model, 16, self.rng), (int(np.prod(pinned.batch_shape)), 1)
+        )
+        looks = observe(pinned, starts, 4, self.rng)
+        base = pinned.base(looks.reshape(*pinned.batch_shape, -1, looks.shape[-1]), self.rng)
+        forced = np.abs(pinned.visible.bias) > CERTAIN / 2
+        bias = np.where(forced, pinned.visible.bias, base.visible.bias)
+        return Temperatures(pinned, base.with_parameters(visible_bias=bias))
+
+    def tune(self, model: EnergyModel) -> None:
+        """At doubling intervals, catch up with the machine and respace the rungs."""
+        self.rounds += 1
+        if self.rounds >= 4 and self.rounds.bit_count() == 1:
+            self.ladders.adapt()
+            states, self.ladders.rungs = self.ladders.states(), self._rungs(model)
+            self.ladders.place(self.ladders.positions, states, self.rng)
+
+    def exchange(
+        self, model: EnergyModel, states: NDArray, group_logps: GroupLogps | None
+    ) -> NDArray:
+        """Advance the ladders, and swap with their tops where Metropolis allows."""
+        offered = self.ladders.advance(self.ladders.order.shape[1])
+        log_ratio = sum(
+            sign * (model.row_free_energy(rows) - self.frozen.row_free_energy(rows))
+            for sign, rows in ((1, states), (-1, offered))
+        )
+        if group_logps is not None:
+            with np.errstate(invalid="ignore"):
+                gain = group_logps(offered) - group_logps(states)
+            log_ratio = gain + log_ratio.reshape(len(gain), -1).sum(1)
+        swapped = np.broadcast_to(
+            -self.rng.exponential(size=len(log_ratio)) < log_ratio, len(states)
+        )[:, None]
+        self.ladders.replace_top(np.where(swapped, states, offered))
+        return np.where(swapped, offered, states)
