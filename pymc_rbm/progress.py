@@ -12,8 +12,9 @@ from rich.console import Console
 def progress_bar(
     title: str, total: float, shown: bool, patient: bool = True
 ) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar towards `total`. A `patient` bar waits a second first."""
-    due, done, bars = time.monotonic() + patient, 0.0, []
+    """Yield a function that advances a bar towards `total`. A `patient` one waits a second."""
+    due, done = time.monotonic() + patient, 0.0
+    bars: list[progress.Progress] = []
 
     def advance(amount: float) -> None:
         nonlocal done

@@ -27,13 +27,14 @@ def write(
     path: str | os.PathLike, machine: EnergyModel, idata: xr.DataTree, point: dict[str, NDArray]
 ) -> None:
     """Write to a neighbouring file, and then move that into place."""
-    models, arrays = {"machine": machine}, {"point": dict(enumerate(point.values()))}
+    models = {"machine": machine}
+    arrays: dict[str, dict] = {"point": dict(enumerate(point.values()))}
     if machine.hints is not None:
         models |= {"base": machine.hints.base} | {
             f"checkpoint_{k}": m for k, m in enumerate(machine.hints.checkpoints)
         }
-        arrays["hints"] = {"starts": machine.hints.starts}  # type: ignore[dict-item]
-    arrays |= {name: model.parameters for name, model in models.items()}  # type: ignore[arg-type]
+        arrays["hints"] = {"starts": machine.hints.starts}
+    arrays |= {name: model.parameters for name, model in models.items()}
     described = {
         "structure": asdict(machine.structure),
         "columns": machine.columns and asdict(machine.columns),
@@ -81,7 +82,7 @@ def read(path: str | os.PathLike) -> tuple[EnergyModel, xr.DataTree, dict[str, N
         raise ValueError(f"{path} is netCDF, but not a fit saved by pymc_rbm.")
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format {version}, and this pymc_rbm reads up to {FORMAT_VERSION}. Upgrade it."
+            f"{path} has format {version}, newer than this pymc_rbm's. Upgrade pymc_rbm."
         )
     try:
         own = tree[_OWN]

@@ -15,7 +15,9 @@ def test_a_fit_comes_back_whole(digits_fit, tmp_path):
     assert loaded.idata.identical(digits_fit.idata)
     assert loaded.machine.identity() == digits_fit.machine.identity()
     assert loaded.machine.columns == digits_fit.machine.columns
-    stages = [[m.fingerprint() for m in fit.machine.hints.checkpoints] for fit in (loaded, digits_fit)]
+    stages = [
+        [m.fingerprint() for m in fit.machine.hints.checkpoints] for fit in (loaded, digits_fit)
+    ]
     assert stages[0] == stages[1] != []
     assert str(loaded) == str(digits_fit)
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
@@ -36,7 +38,9 @@ def test_any_usual_labels_survive(names, tmp_path):
     fit = pr.fit(frame, 1, updates=5, progressbar=False)
     fit.save(tmp_path / "fit.nc")
     machine = pr.load(tmp_path / "fit.nc").machine
-    pd.testing.assert_frame_equal(pr.draw(machine, 9, random_seed=1), pr.draw(fit.machine, 9, random_seed=1))
+    pd.testing.assert_frame_equal(
+        pr.draw(machine, 9, random_seed=1), pr.draw(fit.machine, 9, random_seed=1)
+    )
     assert list(pr.draw(machine).columns) == list(names)
 
 

@@ -14,7 +14,9 @@ def machine(W, b, c):
 
 def random_parameters(n_visible, n_hidden, seed=0, scale=1.0):
     rng = np.random.default_rng(seed)
-    return tuple(rng.normal(0, scale, shape) for shape in [(n_visible, n_hidden), n_visible, n_hidden])
+    return tuple(
+        rng.normal(0, scale, shape) for shape in [(n_visible, n_hidden), n_visible, n_hidden]
+    )
 
 
 def states(n):
@@ -76,7 +78,9 @@ def assert_frequencies(numbers, probabilities, alpha=1e-4):
 def assert_share(flags, probability):
     """Independent flags are set with the given probability, to four standard errors."""
     flags = np.ravel(flags)
-    assert abs(flags.mean() - probability) < 4 * np.sqrt(probability * (1 - probability) / len(flags))
+    assert abs(flags.mean() - probability) < 4 * np.sqrt(
+        probability * (1 - probability) / len(flags)
+    )
 
 
 def ferromagnet(n, weight, bias):

@@ -62,7 +62,7 @@ def with_known_sizes(model: EnergyModel) -> tuple[EnergyModel, tuple[int, ...]]:
 
 
 def check_shape(model: EnergyModel, batch: tuple[int, ...], shape: Any, size: Any) -> None:
-    """Raise unless the variable's shape has the model's units last, and rows that suit its batch."""
+    """Raise unless the shape has the model's units last, and rows that suit its batch."""
     given = shape if size is None else size
     if given is None:
         return
@@ -81,12 +81,12 @@ def check_shape(model: EnergyModel, batch: tuple[int, ...], shape: Any, size: An
         n != 1 and m not in (None, n) for n, m in zip(batch[::-1], rows[::-1], strict=False)
     ):
         raise ValueError(
-            f"The parameters are for rows shaped {batch}, but the variable's rows are shaped {rows}."
+            f"The parameters are for rows shaped {batch}, but the variable's are shaped {rows}."
         )
 
 
 def unit_columns(known: Columns | None, dims: Any) -> Columns | None:
-    """Return the machine's columns, after checking that the last of `dims` is not in another order."""
+    """Return the machine's columns, unless the last of `dims` has them in another order."""
     labels = _unit_labels(dims)
     if (
         known
@@ -108,7 +108,7 @@ def _unit_labels(dims: Any) -> tuple | None:
 
 
 def observed_states(observed: Any, known: Columns | None, dims: Any) -> NDArray:
-    """Read observed data as unit states with NaN for gaps, in the order of the machine or coords."""
+    """Read observed data as unit states with NaN for gaps, in the order of the units."""
     labels = _unit_labels(dims)
     table = read_table(observed, known)
     states, names = table.take().reshape(*table.shape, -1), table.columns.names

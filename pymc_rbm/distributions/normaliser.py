@@ -1,4 +1,4 @@
-"""log Z inside a graph: exact with its gradient, remembered, or refused. Never guessed in silence."""
+"""log Z inside a graph: exact with its gradient, remembered, or refused."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -113,9 +113,9 @@ class LogZ(PythonOp):
         estimate = log_z(model.annotated(hints=self.hints), tol=tol, progressbar=False)
         if not estimate.converged:
             raise ConvergenceError(
-                f"This model needs the RBM's log Z to within {tol:.2g} nat, but annealing only put it "
-                f"between {np.round(estimate.lower, 2)} and {np.round(estimate.upper, 2)}. Use fewer "
-                "hidden units, or get a value from pr.log_z(machine, max_sweeps=...) and put "
+                f"This model needs log Z to within {tol:.2g} nat, but annealing only put it "
+                f"between {np.round(estimate.lower, 2)} and {np.round(estimate.upper, 2)}. Use "
+                "fewer hidden units, or get a value from pr.log_z(machine, max_sweeps=...) and put "
                 "-machine.free_energy(v) - value in a pm.Potential."
             )
         return (np.array(estimate.value, float),)

@@ -129,7 +129,7 @@ def variable_op(model: EnergyModel, n_rows: float, gappy_rows: int = 0) -> Boltz
     tractable = is_tractable(model, n_rows, sampled)
     if gappy_rows and not is_tractable(model, gappy_rows / 16, sampled):
         raise ValueError(
-            f"Summing out the gaps of {gappy_rows} rows over {model.n_enumerated:.3g} states each is "
+            f"Summing out the gaps of {gappy_rows} rows over {model.n_enumerated:.3g} states is "
             "too costly. Use fewer hidden units, or missing='impute'."
         )
     if sampled and not tractable:

@@ -28,7 +28,7 @@ def is_enumerable(model: EnergyModel, alternative: float = _CHEAPER_THAN_ANNEALI
     cost = model.enumeration_cost
     if cost <= alternative or cost > CHEAP:
         return cost <= alternative
-    return cost * np.prod(distinct_rows(model)[0].batch_shape) <= CHEAP
+    return cost * distinct_rows(model)[0].n_members <= CHEAP
 
 
 def log_sum(values: NDArray, axis: int = -1) -> NDArray:
@@ -39,7 +39,7 @@ def log_sum(values: NDArray, axis: int = -1) -> NDArray:
 
 
 def _row_groups(model: EnergyModel, work: float) -> list[slice]:
-    n_rows = int(np.prod(model.batch_shape))
+    n_rows = model.n_members
     size = int(min(max(work / model.enumeration_cost, 1), 2**16))
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
@@ -62,7 +62,7 @@ def _log_masses(model: EnergyModel, progressbar: bool) -> Iterator[tuple[slice, 
 
 def _block_masses(model: EnergyModel, progressbar: bool = False) -> NDArray:
     pieces = [masses.ravel() for _, masses in _log_masses(model, progressbar)]
-    return np.concatenate(pieces).reshape(int(np.prod(model.batch_shape)), -1)
+    return np.concatenate(pieces).reshape(model.n_members, -1)
 
 
 # Predictive sampling asks for the same machine thousands of times.
@@ -74,7 +74,7 @@ _remembered_masses = cached(
 
 
 def _is_remembered(model: EnergyModel) -> bool:
-    return _WORTH_REMEMBERING < model.enumeration_cost * np.prod(model.batch_shape) <= CHEAP
+    return _WORTH_REMEMBERING < model.enumeration_cost * model.n_members <= CHEAP
 
 
 def _distinct(model: EnergyModel) -> tuple[EnergyModel, NDArray]:
@@ -83,13 +83,11 @@ def _distinct(model: EnergyModel) -> tuple[EnergyModel, NDArray]:
     else:
         model, places = (
             model.rows(slice(None)),
-            np.arange(np.prod(model.batch_shape, dtype=int)).reshape(model.batch_shape),
+            np.arange(model.n_members).reshape(model.batch_shape),
         )
     if model.enumeration_cost > CHEAP:
         request = f"Summing over {model.n_enumerated:.3g} states"
-        refuse_past(
-            PATIENT, model.enumeration_cost * np.prod(model.batch_shape), "operations", request
-        )
+        refuse_past(PATIENT, model.enumeration_cost * model.n_members, "operations", request)
     return model, places
 
 

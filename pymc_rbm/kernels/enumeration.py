@@ -225,7 +225,7 @@ def pick_states(
 def sum_states(
     W: NDArray, b: NDArray, c: NDArray, moments: bool
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """Return each row's log Z and, if asked, the means of v h, v and h, whichever layer is narrow."""
+    """Return each row's log Z and, if asked, the means of v h, v and h."""
     if W.shape[1] != b.shape[1] or W.shape[2] != c.shape[1]:
         raise ValueError("W must be shaped (visible, hidden), to match the two biases.")
     for rows, others in ((len(W), len(b)), (len(W), len(c)), (len(b), len(c))):

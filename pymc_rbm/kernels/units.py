@@ -77,7 +77,7 @@ def add_rows(
 
 
 @kernel
-def tile_both_ways(W: NDArray) -> tuple[NDArray, NDArray, float]:
+def tile_both_ways(W: NDArray) -> tuple[NDArray, NDArray, np.float32]:
     """Cut W.T and W into contiguous tiles of 64 columns, and find the largest magnitude."""
     n_visible, n_hidden = W.shape
     to_visible = empty_lanes(-(-n_visible // LANES), n_hidden)

@@ -1,6 +1,7 @@
 """What layers and energy models share: a hashable structure, kept apart from the arrays."""
 
 import hashlib
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -95,6 +96,11 @@ class Component:
         shapes = [value.shape[: value.ndim - ndims[n]] for n, value in self.parameters.items()]
         return np.broadcast_shapes(*shapes) if any(shapes) else ()
 
+    @property
+    def n_members(self) -> int:
+        """The size of the batch."""
+        return math.prod(self.batch_shape)
+
     def fingerprint(self) -> str:
         """Return a digest of the structure and the parameters' present values."""
         digest = hashlib.sha1(repr(self.structure).encode(), usedforsecurity=False)
@@ -107,7 +113,7 @@ class Component:
         """Return a copy with some parameters replaced, without checks."""
         return self._rebuilt((self.parameters | changes).values())
 
-    def snapshot(self, dtype: type = np.float64) -> Self:
+    def snapshot(self, dtype: Any = np.float64) -> Self:
         """Return a copy that owns read-only arrays."""
         copies = [np.array(value, dtype) for value in self.parameters.values()]
         for value in copies:
@@ -123,7 +129,7 @@ class Component:
         ndims, taken = self.structure.core_ndims, []
         for name, value in self.parameters.items():
             core = value.shape[value.ndim - ndims[name] :]
-            if value.size == np.prod(core, dtype=int):
+            if value.size == math.prod(core):
                 taken.append(value.reshape(core))
             elif len(shape) == 1:
                 taken.append(value.reshape(-1, *core)[index])

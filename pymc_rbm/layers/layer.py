@@ -1,7 +1,7 @@
 """The interface of a unit type."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -37,7 +37,7 @@ class Layer(Component, ABC):
     arrays: ClassVar = {"bias": 1}
     #: The type of a state in a PyMC model, and the narrowest type that holds one.
     dtype: ClassVar[str]
-    storage: ClassVar[type]
+    storage: ClassVar[Any]
     #: Names the numba kernels that implement the formulas, if any do.
     kernel: ClassVar[str | None] = None
     bias: Array

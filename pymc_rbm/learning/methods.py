@@ -24,7 +24,7 @@ class Method(Protocol):
 
 
 def _first_states(model: EnergyModel, data: NDArray, fewest: int) -> NDArray:
-    n_rows = int(np.prod(model.batch_shape))
+    n_rows = model.n_members
     count = -(-fewest // n_rows) * n_rows
     return data[np.arange(count) * len(data) // count].astype(model.visible.storage)
 

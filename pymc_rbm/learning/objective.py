@@ -17,7 +17,7 @@ def contrast(model: EnergyModel, batch: NDArray, states: NDArray, weights: NDArr
 
     Where the model has a bias for each row of the batch, each row has an equal run of states.
     """
-    runs = int(np.prod(model.batch_shape))
+    runs = model.n_members
     own = np.full(len(batch), 1 / len(batch), np.float32)
     joined = np.concatenate([rows.reshape(runs, -1, rows.shape[1]) for rows in (batch, states)], 1)
     signed = np.concatenate([own.reshape(runs, -1), -weights.reshape(runs, -1)], 1)
@@ -36,7 +36,7 @@ class TableObjective:
     """Mean log-likelihood, less `decay` / 2 times the squared weights.
 
     Centring (Montavon and Müller, 2012) takes each unit's running mean off it before it meets the
-    weights. The optimum is the same, and the way there no longer depends on which state is called 1.
+    weights. The optimum is the same, but the way there no longer depends on which state is 1.
     """
 
     def __init__(

@@ -54,7 +54,8 @@ class Fit:
         )
         lines = [
             f"Fit of {self.machine}",
-            f"  Rows: {run['rows']:,}, with {run['gaps']:,} missing cells; {run['empty_rows']:,} empty rows ignored",
+            f"  Rows: {run['rows']:,}, with {run['gaps']:,} missing cells; "
+            f"{run['empty_rows']:,} empty rows ignored",
             *_column_lines(self.machine),
             f"  Run: {run['updates']:,} updates in {run['seconds']:.1f} s ({ending})",
             f"  Method: {run['method']}, {run['optimizer']}",
@@ -63,7 +64,7 @@ class Fit:
             if str(name).endswith("likelihood"):
                 part, measure = str(name).split("_", 1)
                 lines.append(
-                    f"  Last {measure.replace('_', '-')} ({part} sample): {float(curve[-1]):.2f} a row"
+                    f"  Last {measure.replace('_', '-')} ({part}): {float(curve[-1]):.2f} a row"
                 )
         return "\n".join(lines)
 

@@ -22,7 +22,7 @@ _RANGE = 2.5  # nats below a typical weight, within which the directions are com
 
 
 class Leg(NamedTuple):
-    """The runs along one path, and the forward log weights for the part of Z that it answers for."""
+    """The runs along one path, and the forward log weights for its part of Z."""
 
     path: Path
     forward: Run

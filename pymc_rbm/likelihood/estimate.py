@@ -1,6 +1,7 @@
 """A value of log Z, with what is known of its error."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -35,10 +36,10 @@ class Estimate:
     1.3863
     """
 
-    value: float
-    lower: float
-    upper: float
-    error: float
+    value: Any
+    lower: Any
+    upper: Any
+    error: Any
     method: str
     converged: bool
     runs: xr.Dataset | None = field(default=None, repr=False, compare=False)
@@ -46,7 +47,7 @@ class Estimate:
     def __float__(self) -> float:
         return float(self.trusted())
 
-    def trusted(self) -> float:
+    def trusted(self) -> Any:
         """Return the value, or the batch of values, and raise if it has not converged."""
         if not self.converged:
             more = "max_sweeps=" if self.method == "annealing" else "chains= and steps="

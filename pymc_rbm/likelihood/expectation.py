@@ -83,12 +83,14 @@ def expect(
         ).weighted_states()
     if (size := effective_size(log_weights)) < min(_FEWEST_EFFECTIVE, len(states) / 2):
         raise ConvergenceError(
-            f"The importance weights are worth only {size:.1f} draws. Use method='auto', or 'ais' with more steps=."
+            f"The importance weights are worth only {size:.1f} draws. "
+            "Use method='auto', or 'ais' with more steps=."
         )
     values = np.asarray(function(machine.labels.label(states.astype(machine.visible.dtype))), float)
     if values.shape[:1] != log_weights.shape:
         raise ValueError(
-            f"function must give one result for each of the {len(states)} rows, not shape {values.shape}."
+            f"function must give one result for each of the {len(states)} rows, "
+            f"not shape {values.shape}."
         )
     weights = np.exp(log_weights - log_sum(log_weights))
     mean = np.einsum("n,n...->...", weights, values)

@@ -77,8 +77,8 @@ def log_z(
     if method == "auto":
         method = "exact" if is_enumerable(concrete(machine)) else "annealing"
     if method == "exact":
-        value = exact_log_z(concrete(machine), progressbar)
-        value = value if value.ndim else float(value)
+        values = exact_log_z(concrete(machine), progressbar)
+        value = values if values.ndim else float(values)
         return Estimate(value, value, value, value * 0, "exact", True)
     rng = None if random_seed is None else np.random.default_rng(random_seed)
 

@@ -43,7 +43,7 @@ def log_prob(
     data : table
     method : str
         A method of `log_z`, or one that needs no log Z and whole rows: "raise" and "csl", which
-        tend to be too low, or "pseudo", the exact sum of each cell's log-probability given the rest.
+        tend to be too low, or "pseudo", the sum of each cell's log-probability given the rest.
     log_z : Estimate or float, optional
         A value to use in place of computing one.
     tol, chains, steps, random_seed, progressbar
@@ -78,23 +78,27 @@ def log_prob(
                 _by_rows(machine, method, chains, steps, rng, progressbar), machine, table
             )
             return table.label_rows(values, "log_prob")
-        options = {"tol": positive("tol", tol), "random_seed": rng, "progressbar": progressbar}
+        options: dict[str, Any] = {
+            "tol": positive("tol", tol),
+            "random_seed": rng,
+            "progressbar": progressbar,
+        }
         if log_z is None and method == "auto" and _wants_starts(machine):
             log_z = partition.annealed_log_z(
                 machine, tol, None, rng, progressbar, _likely_rows(machine, table)
             )
         elif log_z is None:
-            log_z = partition.log_z(machine, method=method, chains=chains, steps=steps, **options)  # type: ignore[arg-type]
+            log_z = partition.log_z(machine, method=method, chains=chains, steps=steps, **options)
         normaliser = log_z.trusted() if isinstance(log_z, Estimate) else log_z
         if not np.isfinite(normaliser).all():
             raise ValueError(f"log_z must be finite, not {normaliser}.")
-        exact = {"method": "exact"} if method == "exact" else {}
-        values = for_rows(partial(log_mass, **options | exact), machine, table) - normaliser
+        options["method"] = "exact" if method == "exact" else "auto"
+        values = for_rows(partial(log_mass, **options), machine, table) - normaliser
     return table.label_rows(np.where(table.filled.reshape(table.shape), values, 0.0), "log_prob")
 
 
 def log_mass(model: EnergyModel, states: NDArray, **options: Any) -> NDArray:
-    """Return each row's unnormalised log-probability, with its gaps summed out. Empty rows get 0."""
+    """Return unnormalised log-probabilities, with gaps summed out. Empty rows get 0."""
     missing = np.isnan(states)
     if not missing.any():
         return -model.row_free_energy(states)

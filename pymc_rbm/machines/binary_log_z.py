@@ -57,7 +57,7 @@ class BinaryLogZ(Op):
 def binary_log_z(*parameters: Any) -> TensorVariable:
     """Return log Z for a batch of (W, b, c)."""
     pairs = [(pt.as_tensor(value), ndim) for value, ndim in zip(parameters, (2, 1, 1), strict=True)]
-    batch = sum(pt.zeros_like(value[(..., *[0] * ndim)]) for value, ndim in pairs)
+    batch = pt.add(*(pt.zeros_like(value[(..., *[0] * ndim)]) for value, ndim in pairs))
     rows = []
     for value, ndim in pairs:
         core = tuple(value.shape)[-ndim:]

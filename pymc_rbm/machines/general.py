@@ -50,7 +50,7 @@ class FormulaEngine:
     def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
         """Differentiate the free energy."""
         machine = self.machine
-        runs = np.prod(machine.batch_shape, dtype=int)
+        runs = machine.n_members
         by_run = states.reshape(runs, -1, states.shape[-1]).swapaxes(0, 1) if runs > 1 else states
         column = weights.reshape(runs, -1, 1).swapaxes(0, 1) if runs > 1 else weights[:, None]
         *parameters, field_v, field_h, mean_v, mean_h = evaluate(_gradient, machine, by_run, column)
@@ -193,7 +193,7 @@ class FormulaChains:
 
     def _for_each_chain(self, machine: Any) -> Any:
         count = len(self.visible)
-        return machine.rows(np.arange(count) * np.prod(machine.batch_shape, dtype=int) // count)
+        return machine.rows(np.arange(count) * machine.n_members // count)
 
     def retarget(self, model: Any, clamped: NDArray | None = None) -> None:
         self.machine = self._for_each_chain(model)

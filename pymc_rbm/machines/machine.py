@@ -77,7 +77,7 @@ class Machine(EnergyModel):
         return self._of_visible(bipartite.free_energy, v)
 
     def hidden_mean(self, v: Any) -> Any:
-        """Return the hidden units' means given each row: for binary units, the chance of being on."""
+        """Return the hidden units' means given each row: if binary, their chances of being on."""
         return self._of_visible(bipartite.hidden_mean, v, vector=True)
 
     def visible_mean(self, h: Any) -> Any:
@@ -199,7 +199,10 @@ class Machine(EnergyModel):
         seen = v * known
         field = bipartite.known_field(self, seen, known)
         own = self.visible.log_base(seen) + bipartite.absorbed(self.hidden, field)
-        biases = {"visible_bias": self.visible.silenced(known).bias, "hidden_bias": self.hidden.shifted(field).bias}
+        biases = {
+            "visible_bias": self.visible.silenced(known).bias,
+            "hidden_bias": self.hidden.shifted(field).bias,
+        }
         if v.ndim != 2 or not all(self.W.broadcastable[:-2]):
             return own + self.with_parameters(**biases).log_z_graph()
         (gappy,) = pt.nonzero(~known.all(-1))  # whole rows need no enumeration

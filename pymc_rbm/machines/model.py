@@ -164,7 +164,7 @@ class EnergyModel(Component, ABC):
 
     @abstractmethod
     def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
-        """Differentiate ``-weights @ free_energy(states)``. Rows of biases split it as in `Chains`."""
+        """Differentiate ``-weights @ free_energy(states)``. A batch splits it as in `Chains`."""
 
     @abstractmethod
     def given(self, values: NDArray, gaps: NDArray) -> tuple[Self, NDArray]:
@@ -191,7 +191,7 @@ class EnergyModel(Component, ABC):
 
     def shifted(self, **fields: Array) -> Self:
         """Return the model with a field added to the named layers."""
-        changes = {}
+        changes: dict[str, Array] = {}
         for part, field in fields.items():
             layer = getattr(self, part).shifted(field)
             changes |= {f"{part}_{name}": value for name, value in layer.parameters.items()}
@@ -205,7 +205,7 @@ class EnergyModel(Component, ABC):
 
     def row_free_energy(self, states: NDArray) -> NDArray:
         """Return F for states that need no reading. Rows of biases split them as in `Chains`."""
-        owners = np.arange(len(states)) * np.prod(self.batch_shape, dtype=int) // len(states)
+        owners = np.arange(len(states)) * self.n_members // len(states)
         chunks = row_chunks(len(states), self.width)
         return np.concatenate(
             [evaluate(_free_energy, self.rows(owners[c]), states[c]) for c in chunks]

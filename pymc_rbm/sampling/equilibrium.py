@@ -139,16 +139,12 @@ def draw_states(
 def _similar_counts(counts: NDArray, model: EnergyModel) -> list[NDArray]:
     sizes = np.log2(counts).astype(int)
     groups = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
-    return [
-        group[part]
-        for group in groups
-        for part in row_chunks(len(group), 256 * model.width)
-    ]
+    return [group[part] for group in groups for part in row_chunks(len(group), 256 * model.width)]
 
 
 @dataclass
 class _Task:
-    """Drawing equally many states for each row of biases. Rows that a method fails go to the next."""
+    """Equally many draws for each row of biases. Rows that a method fails go to the next."""
 
     count: int
     rng: np.random.Generator

@@ -64,16 +64,12 @@ class Source(Protocol):
         """Return ``(rows, count, units)``, leaving the source as it was."""
 
 
-def _n_rows(model: EnergyModel) -> int:
-    return int(np.prod(model.batch_shape))
-
-
 def _starts(model: EnergyModel, count: int, rng: np.random.Generator) -> NDArray:
-    return np.tile(dispersed_starts(model, count, rng), (_n_rows(model), 1))
+    return np.tile(dispersed_starts(model, count, rng), (model.n_members, 1))
 
 
 def _by_row(model: EnergyModel, states: NDArray) -> NDArray:
-    return states.reshape(_n_rows(model), -1, states.shape[-1])
+    return states.reshape(model.n_members, -1, states.shape[-1])
 
 
 class PlainChains:
@@ -83,7 +79,7 @@ class PlainChains:
         count = _CHAINS_PER_ROW if model.batch_shape else _CHAINS
         chains, self.settled = (
             model.chains(_starts(model, count, rng), rng),
-            np.zeros(_n_rows(model), bool),
+            np.zeros(model.n_members, bool),
         )
         self.model, lag = model, 4
         chains.sweep(lag)
@@ -107,12 +103,12 @@ class PlainChains:
 
 
 class TemperedChains:
-    """Ladders, run for twice as long until they make round trips and their tops forget their past."""
+    """Ladders, run ever longer until they make round trips and their tops forget their past."""
 
     method = "tempering"
 
     def __init__(self, model: EnergyModel, max_sweeps: float, rng: np.random.Generator) -> None:
-        self.model, self.settled = model, np.zeros(_n_rows(model), bool)
+        self.model, self.settled = model, np.zeros(model.n_members, bool)
         starts = _starts(model, _LADDERS, rng)
         self.ladders = ladders = Ladders(self._rungs(starts, rng), starts, rng)
         spent, rounds, last = 0.0, 16, None

@@ -1,7 +1,7 @@
 """Finding annealing paths that between them reach all of a model's mass.
 
 A forward run can miss a mode altogether, and a backward run from its own end points then agrees
-with it. So *probes*, from dispersed starts, are annealed backward too. One that finds more mass than
+with it. So *probes*, from dispersed starts, are annealed back too. One that finds more mass than
 the forward run allows gets a path of its own, from a base fitted around it. Each state is shared
 among the paths in proportion to their bases' probabilities for it, so nothing is counted twice.
 """

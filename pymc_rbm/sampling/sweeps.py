@@ -80,7 +80,8 @@ def dispersed_starts(
     The states at which learning left its chains count as known.
     """
     starts = model.extreme_states(count, rng)
-    pools = [rows for rows in (known, model.hints and model.hints.starts) if rows is not None]
+    learned = None if model.hints is None else model.hints.starts
+    pools = [rows for rows in (known, learned) if rows is not None]
     for first, pool in enumerate(pools):
         places = np.arange(2 + first, count, len(pools) + 1)
         starts[places] = pool[rng.choice(len(pool), len(places), replace=len(places) > len(pool))]

@@ -1,4 +1,4 @@
-"""Parallel tempering, with the deterministic even-odd swaps and adaptive ladder of Syed et al. (2022).
+"""Parallel tempering, with the even-odd swaps and adaptive ladder of Syed et al. (2022).
 
 Rungs stand at positions from 0 (easy) to 1 (the model). What a position means is up to the path:
 an inverse temperature, or a stage of the model's own learning.

@@ -141,7 +141,7 @@ class Children:
         if np.isnan(field).any():
             place = np.argwhere(self.latent.cells == np.isnan(field).argmax())[0]
             raise pm.exceptions.SamplingError(
-                f"The model gives no probability to either value of {self.latent.name}{place.tolist()}. "
+                f"The model forbids either value of {self.latent.name}{place.tolist()}. "
                 "Check the variables and potentials that depend on it."
             )
         return np.minimum(np.maximum(field, -CERTAIN, out=field), CERTAIN, out=field).reshape(
@@ -156,7 +156,7 @@ class Children:
 
 
 def _gathered(terms: list[Term], size: int) -> tuple[list[NDArray | None], list[Variable]]:
-    # Terms whose elements have the same owners are added in the graph. None means one each, in order.
+    # Terms whose elements have the same owners are added in the graph. None is one each, in order.
     groups: dict[bytes, tuple[NDArray, list[Variable]]] = {}
     for term, span in terms:
         owners = (span.high // size + 1).ravel()

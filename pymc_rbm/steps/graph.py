@@ -67,7 +67,7 @@ def find_rbm(variable: Variable) -> Found:
 def as_tensors(
     expressions: Sequence[Variable], model: pm.Model
 ) -> tuple[list[Variable], dict[str, Variable]]:
-    """Rewrite expressions of value variables without named dimensions, and return their inputs too."""
+    """Rewrite expressions of value variables without named dimensions. Return the inputs too."""
     inputs, named = {}, {}
     for value in model.value_vars:
         inputs[value.name] = value
@@ -87,7 +87,7 @@ class PointFunction:
         inputs = free_roots(outputs)
         self.names, self.fixed = [x.name for x in inputs], not inputs
         if all(_is_trivial(x) for x in outputs) and self.fixed:
-            self.function = _Constants(outputs)
+            self.function: Any = _Constants(outputs)
         else:
             self.function = pm.compile(inputs, list(outputs), **(compile_kwargs or {}))
             self.function.trust_input = True
@@ -111,7 +111,7 @@ class _Constants:
 
 
 def data_digest(model: pm.Model) -> list[tuple]:
-    """Summarise the model's shared data, to notice when a step is used again after `pm.set_data`."""
+    """Summarise the model's data, to notice when a step is used again after `pm.set_data`."""
     roots = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     shared = [
         x for x in roots if isinstance(x, SharedVariable) and not isinstance(x.type, RandomType)

@@ -1,6 +1,7 @@
 """The moves of `BlockGibbs`. Each leaves the variable's conditional distribution as it is."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ class Blocks:
     ) -> None:
         self.clamped, self.shape = clamped, states.shape
         parts = list(model.by_shared_weights(states.shape[:1]))
-        self.rows = [rows for rows, _ in parts] if len(parts) > 1 else [slice(None)]
+        self.rows: list[Any] = [rows for rows, _ in parts] if len(parts) > 1 else [slice(None)]
         self.chains: list[Chains] = [
             part.chains(states[rows], rng, clamped=self._clamps(rows)) for rows, part in parts
         ]

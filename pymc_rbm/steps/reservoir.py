@@ -1,5 +1,7 @@
 """Parallel tempering beside a chain of `pm.sample`."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,9 +34,7 @@ class Reservoir:
     def _rungs(self, model: EnergyModel) -> Temperatures:
         self.frozen = model.snapshot()
         pinned = self.frozen.shifted(visible=self.pins).rows(slice(None))
-        starts = np.tile(
-            dispersed_starts(model, 16, self.rng), (int(np.prod(pinned.batch_shape)), 1)
-        )
+        starts = np.tile(dispersed_starts(model, 16, self.rng), (pinned.n_members, 1))
         looks = observe(pinned, starts, 4, self.rng)
         base = pinned.base(looks.reshape(*pinned.batch_shape, -1, looks.shape[-1]), self.rng)
         forced = np.abs(pinned.visible.bias) > CERTAIN / 2
@@ -54,7 +54,7 @@ class Reservoir:
     ) -> NDArray:
         """Advance the ladders, and swap with their tops where Metropolis allows."""
         offered = self.ladders.advance(self.ladders.order.shape[1])
-        log_ratio = sum(
+        log_ratio: Any = sum(
             sign * (model.row_free_energy(rows) - self.frozen.row_free_energy(rows))
             for sign, rows in ((1, states), (-1, offered))
         )

@@ -108,12 +108,12 @@ def _encode_frame(
     frame: pd.DataFrame, columns: Columns, known: Columns | None
 ) -> tuple[NDArray, Columns]:
     # Words become 0 and 1 here. Numbers pass through, to be judged with the rest of the table.
-    values = np.ma.masked_array(np.zeros(frame.shape, np.int8), np.zeros(frame.shape, bool))
+    values, mask = np.zeros(frame.shape, np.int8), np.zeros(frame.shape, bool)
     levels, labels = list(columns.levels), {}
 
     def put(position: int, cells: NDArray) -> None:
         gaps = np.isnan(cells)
-        values.data[:, position], values.mask[:, position] = np.where(gaps, 0, cells), gaps
+        values[:, position], mask[:, position] = np.where(gaps, 0, cells), gaps
 
     for position, (_, column) in enumerate(frame.items()):
         where = columns.describe(position)
@@ -141,17 +141,15 @@ def _encode_frame(
         where = columns.describe(position)
         levels[position] = complete_levels(found, list(pairs), where)
         put(position, encode(frame.iloc[:, position], levels[position], where))
-    return values, replace(columns, levels=tuple(levels))
+    return np.ma.masked_array(values, mask), replace(columns, levels=tuple(levels))
 
 
 def _holds_numbers(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = column.dtype.categories
-        return (
-            (len(categories) != 2
-            and categories.inferred_type in _NUMBERS)
-            or set(categories) in ({0, 1}, {-1, 1})
-        )
+        return (len(categories) != 2 and categories.inferred_type in _NUMBERS) or set(
+            categories
+        ) in ({0, 1}, {-1, 1})
     return column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column.dropna()) in _NUMBERS
 
 

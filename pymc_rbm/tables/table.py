@@ -83,7 +83,7 @@ class Table:
             if axis is None:
                 return pd.Series(values, self.source.index, name=name)
             return pd.DataFrame(values, self.source.index, axis)
-        *dims, coords = *self.source.dims[:-1], row_coords(self.source)
+        dims, coords = list(self.source.dims[:-1]), row_coords(self.source)
         if axis is not None:
             dims, coords = [*dims, axis.name], {**coords, axis.name: axis}
         return xr.DataArray(values, coords, dims, name)

@@ -44,7 +44,9 @@ def test_new_weights_get_a_new_value(n_parts):
         logp, free = model.compile_logp(), np.logaddexp(0, c).sum()
         assert logp({}) == pytest.approx(free - log_z, abs=0.13)
         pm.set_data({"W": -W})
-        assert logp({}) == pytest.approx(free - sum(truth.log_z(-x, y, z) for x, y, z in parts), abs=0.13)
+        assert logp({}) == pytest.approx(
+            free - sum(truth.log_z(-x, y, z) for x, y, z in parts), abs=0.13
+        )
         weights.get_value(borrow=True)[:] = 0
         assert logp({}) == pytest.approx(-np.logaddexp(0, b).sum(), abs=0.13)
 

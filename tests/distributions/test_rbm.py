@@ -26,7 +26,11 @@ def logp_and_gradient():
 def test_logp_and_gradient_equal_brute_force(logp_and_gradient, shape, scale):
     rng = np.random.default_rng(1)
     W, b, c = truth.random_parameters(*shape, scale=scale)
-    biases, rows, weights = b + rng.normal(size=(3, shape[0])), rng.integers(2, size=(3, shape[0])), rng.normal(size=3)
+    biases, rows, weights = (
+        b + rng.normal(size=(3, shape[0])),
+        rng.integers(2, size=(3, shape[0])),
+        rng.normal(size=3),
+    )
     v, h = truth.states(shape[0]), truth.states(shape[1])
     expected = [np.zeros(3), np.zeros(shape), np.zeros(biases.shape), np.zeros(shape[1])]
     for k, place in enumerate(truth.number(rows)):
@@ -52,7 +56,9 @@ def test_float32_and_huge_fields():
     huge = [np.float32(500 * np.sign(x)) for x in (W, b, c)]
     with pytensor.config.change_flags(floatX="float32"):
         found = pm.logp(pr.RBM.dist(*huge), V).eval()
-    np.testing.assert_allclose(found, truth.log_probs(*(x.astype(float) for x in huge)), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(
+        found, truth.log_probs(*(x.astype(float) for x in huge)), rtol=1e-6, atol=1e-6
+    )
 
 
 def test_draws_in_one_call_or_in_many():
@@ -70,14 +76,31 @@ def test_posterior_and_predictions_follow_new_data():
     rows = pr.draw(truth.machine(W, b + np.outer(x, direction), c), random_seed=1)[0]
     with pm.Model(coords={"site": range(60), "unit": list("abcd")}):
         covariate, slope = pm.Data("x", x, dims="site"), pm.Normal("slope")
-        pr.RBM("v", W=W, b=b + slope * covariate[:, None] * direction, c=c, observed=rows, dims=("site", "unit"))
+        pr.RBM(
+            "v",
+            W=W,
+            b=b + slope * covariate[:, None] * direction,
+            c=c,
+            observed=rows,
+            dims=("site", "unit"),
+        )
         idata = pm.sample(1000, chains=2, cores=1, random_seed=1, progressbar=False)
-        assert pm.sample_prior_predictive(3, random_seed=1).prior_predictive["v"].shape == (1, 3, 60, 4)
+        assert pm.sample_prior_predictive(3, random_seed=1).prior_predictive["v"].shape == (
+            1,
+            3,
+            60,
+            4,
+        )
         pm.set_data({"x": np.array([0.0, 50.0])}, coords={"site": ["new", "far"]})
-        new = pm.sample_posterior_predictive(idata, predictions=True, random_seed=1, progressbar=False).predictions["v"]
+        new = pm.sample_posterior_predictive(
+            idata, predictions=True, random_seed=1, progressbar=False
+        ).predictions["v"]
     grid = np.linspace(-1, 3, 81)
     log_posterior = -(grid**2) / 2 + [
-        sum(truth.log_probs(W, b + slope * at * direction, c)[k] for at, k in zip(x, truth.number(rows), strict=True))
+        sum(
+            truth.log_probs(W, b + slope * at * direction, c)[k]
+            for at, k in zip(x, truth.number(rows), strict=True)
+        )
         for slope in grid
     ]
     mean = np.exp(log_posterior - logsumexp(log_posterior)) @ grid
@@ -119,5 +142,8 @@ def test_data_set_later_is_not_rounded_into_the_support():
     ],
 )
 def test_mistakes_are_refused_at_construction(build, message):
-    with pm.Model(coords={"three": range(3), "four": range(4)}), pytest.raises(ValueError, match=message):
+    with (
+        pm.Model(coords={"three": range(3), "four": range(4)}),
+        pytest.raises(ValueError, match=message),
+    ):
         build()

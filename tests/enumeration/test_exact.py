@@ -1,4 +1,3 @@
-
 import numba
 import numpy as np
 import pytest
@@ -54,7 +53,9 @@ def test_draws_have_the_right_joint_frequencies(shape):
     parameters = truth.random_parameters(*shape, scale=0.7)
     rows = pr.draw(truth.machine(*parameters), 100_000, random_seed=1)
     truth.assert_frequencies(truth.number(rows), truth.probs(*parameters))
-    truth.assert_frequencies(rows[::2, 0] * 2 + rows[1::2, 0], np.outer(*[np.bincount(rows[:, 0])] * 2))
+    truth.assert_frequencies(
+        rows[::2, 0] * 2 + rows[1::2, 0], np.outer(*[np.bincount(rows[:, 0])] * 2)
+    )
 
 
 def test_each_row_of_a_batch_is_drawn_from_its_own_machine():

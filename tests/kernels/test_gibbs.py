@@ -71,7 +71,10 @@ def test_gradient_equals_the_differentiated_formula(shape, rows):
     W, b, _ = truth.random_parameters(*shape, scale=0.3)
     machine = truth.machine(W, b, rng.normal(size=(*rows, shape[1])))
     states, weights = rng.integers(2, size=(20, shape[0])), rng.normal(size=20)
-    fast, plain = machine.gradient(states, weights), FormulaEngine(machine).gradient(states, weights)
+    fast, plain = (
+        machine.gradient(states, weights),
+        FormulaEngine(machine).gradient(states, weights),
+    )
     for ours, theirs in zip(fast, plain, strict=True):
         for name in theirs:
             np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)

@@ -53,11 +53,16 @@ def test_log_probabilities():
     np.testing.assert_allclose(pr.log_prob(MACHINE, V), LOG_PROBS)
     np.testing.assert_allclose(pm.logp(pr.RBM.dist(machine=MACHINE), V).eval(), LOG_PROBS)
     row = np.array([1, np.nan, 0, np.nan])
-    assert pr.log_prob(MACHINE, row) == pytest.approx(logsumexp(LOG_PROBS[truth.agrees_with(row, 4)]))
+    assert pr.log_prob(MACHINE, row) == pytest.approx(
+        logsumexp(LOG_PROBS[truth.agrees_with(row, 4)])
+    )
 
 
 def test_draws():
-    for rows in (pr.draw(MACHINE, 5000, random_seed=1), pr.gibbs(MACHINE, np.zeros((5000, 4)), 40, random_seed=1)):
+    for rows in (
+        pr.draw(MACHINE, 5000, random_seed=1),
+        pr.gibbs(MACHINE, np.zeros((5000, 4)), 40, random_seed=1),
+    ):
         truth.assert_frequencies(truth.number(rows), np.exp(LOG_PROBS))
 
 

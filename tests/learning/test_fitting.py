@@ -15,10 +15,14 @@ def fit(data, n_hidden, **options):
     return pr.fit(data, n_hidden, **{"random_seed": 1, "progressbar": False} | options)
 
 
-@pytest.mark.parametrize(("method", "gaps"), [("pcd", 0.0), ("pcd", 0.3), ("pt", 0.0), (pr.learning.CD(20), 0.0)])
+@pytest.mark.parametrize(
+    ("method", "gaps"), [("pcd", 0.0), ("pcd", 0.3), ("pt", 0.0), (pr.learning.CD(20), 0.0)]
+)
 def test_learning_reaches_the_optimum_of_the_exact_objective(method, gaps):
     rng = np.random.default_rng(1)
-    rows = pr.draw(truth.machine(*truth.random_parameters(5, 2, seed=2, scale=2.0)), 2000, random_seed=1)
+    rows = pr.draw(
+        truth.machine(*truth.random_parameters(5, 2, seed=2, scale=2.0)), 2000, random_seed=1
+    )
     rows = np.where(rng.random(rows.shape) < gaps, np.nan, rows)
     matches = np.array([truth.agrees_with(row, 5) for row in rows], float)
 
@@ -50,7 +54,9 @@ def test_arviz_reads_the_fit_and_its_curves_are_true(digits, digits_fit):
     assert "off=0, on=1" in str(digits_fit)
 
 
-@pytest.mark.parametrize("rows", [[[1, 0, 1]], [[0], [1], [1]], np.ones((200, 3)), np.zeros((200, 3))])
+@pytest.mark.parametrize(
+    "rows", [[[1, 0, 1]], [[0], [1], [1]], np.ones((200, 3)), np.zeros((200, 3))]
+)
 def test_tiny_and_constant_tables_give_finite_probabilities(rows):
     machine = fit(rows, 3, updates=1000).machine
     log_probs = pr.log_prob(machine, truth.states(np.shape(rows)[1]))
@@ -62,7 +68,9 @@ def test_tiny_and_constant_tables_give_finite_probabilities(rows):
 def test_empty_rows_change_nothing(digits):
     rows = digits[0][:200].astype(float)
     padded = np.insert(rows, [0, 50, 50], np.nan, axis=0)
-    np.testing.assert_array_equal(fit(padded, 4, updates=50).machine.W, fit(rows, 4, updates=50).machine.W)
+    np.testing.assert_array_equal(
+        fit(padded, 4, updates=50).machine.W, fit(rows, 4, updates=50).machine.W
+    )
 
 
 def test_very_sparse_rows_get_features_without_being_made_dense():
@@ -83,7 +91,9 @@ def test_a_seed_fixes_the_fit_whatever_the_threads_or_monitoring(digits, monkeyp
     watched = fit(digits[0], 300, updates=30, batch_size=1000, valid=digits[1], progressbar=True)
     np.testing.assert_array_equal(plain.machine.W, watched.machine.W)
     assert plain.idata["posterior"].dataset.equals(watched.idata["posterior"].dataset)
-    assert (fit(digits[0], 300, updates=30, batch_size=1000, random_seed=2).machine.W != plain.machine.W).any()
+    assert (
+        fit(digits[0], 300, updates=30, batch_size=1000, random_seed=2).machine.W != plain.machine.W
+    ).any()
 
 
 def test_ctrl_c_returns_the_fit_so_far(digits):
@@ -109,7 +119,14 @@ def test_ctrl_c_returns_the_fit_so_far(digits):
 
 @pytest.mark.parametrize(
     "options",
-    [{"n_hidden": 0}, {"n_hidden": 2.5}, {"method": "sml"}, {"weight_decay": -1}, {"updates": 0}, {"batch_size": None}],
+    [
+        {"n_hidden": 0},
+        {"n_hidden": 2.5},
+        {"method": "sml"},
+        {"weight_decay": -1},
+        {"updates": 0},
+        {"batch_size": None},
+    ],
 )
 def test_bad_options_are_refused_by_name(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):

@@ -31,7 +31,9 @@ def test_a_mode_that_the_recorded_base_misses_is_found_backward():
     base = truth.machine(np.zeros((100, 100)), machine.visible.bias, machine.hidden.bias)
     misled = machine.annotated(hints=pr.machines.Hints(base, np.zeros((4, 100), np.int8), ()))
     assert log_z == pytest.approx(12.88, abs=0.005)
-    assert pr.log_z(misled, method="ais", steps=300, random_seed=1).value == pytest.approx(3.2, abs=0.05)
+    assert pr.log_z(misled, method="ais", steps=300, random_seed=1).value == pytest.approx(
+        3.2, abs=0.05
+    )
     assert float(pr.log_z(misled, random_seed=1)) == pytest.approx(log_z, abs=0.1)
 
 
@@ -63,7 +65,9 @@ def test_named_methods_are_right_and_bound_one_side(method):
 
 def test_one_step_of_annealing_is_unbiased_for_z():
     parameters = truth.random_parameters(4, 3)
-    estimate = pr.log_z(truth.machine(*parameters), method="ais", steps=1, chains=200_000, random_seed=1)
+    estimate = pr.log_z(
+        truth.machine(*parameters), method="ais", steps=1, chains=200_000, random_seed=1
+    )
     assert abs(estimate.value - truth.log_z(*parameters)) < 4 * estimate.error < 0.02
 
 
@@ -76,13 +80,19 @@ def test_uncoupled_units_have_no_error():
 
 def test_a_batch_is_estimated_member_by_member():
     other, other_log_z, _ = truth.large(seed=20)
-    estimate = pr.log_z(truth.machine(*map(np.array, zip(PARAMETERS, other, strict=True))), random_seed=1)
+    estimate = pr.log_z(
+        truth.machine(*map(np.array, zip(PARAMETERS, other, strict=True))), random_seed=1
+    )
     assert (np.abs(estimate.value - [LOG_Z, other_log_z]) < 4 * estimate.error).all()
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"method": "AIS"}, "must be one of"), ({"tol": 0}, "tol"), ({"steps": 10}, "steps= applies to")],
+    [
+        ({"method": "AIS"}, "must be one of"),
+        ({"tol": 0}, "tol"),
+        ({"steps": 10}, "steps= applies to"),
+    ],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):

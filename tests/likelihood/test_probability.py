@@ -12,7 +12,11 @@ SMALL = truth.random_parameters(5, 3)
 MACHINE, V = truth.machine(*SMALL), truth.states(5)
 
 
-@given(seed=st.integers(0, 1000), scale=st.sampled_from([0.0, 1.0, 500.0]), dtype=st.sampled_from(["f4", "f8"]))
+@given(
+    seed=st.integers(0, 1000),
+    scale=st.sampled_from([0.0, 1.0, 500.0]),
+    dtype=st.sampled_from(["f4", "f8"]),
+)
 def test_log_probabilities_equal_brute_force(seed, scale, dtype):
     parameters = [x.astype(dtype) for x in truth.random_parameters(5, 4, seed, scale)]
     expected = truth.log_probs(*(x.astype(float) for x in parameters))
@@ -24,7 +28,10 @@ def test_gaps_are_summed_out(seed, n_hidden):
     rng = np.random.default_rng(seed)
     W, b, c = truth.random_parameters(5, n_hidden, seed)
     biases, rows = b + rng.normal(size=(32, 5)), np.where(rng.random(V.shape) < 0.5, np.nan, V)
-    expected = [logsumexp(truth.log_probs(W, own, c)[truth.agrees_with(row, 5)]) for own, row in zip(biases, rows, strict=True)]
+    expected = [
+        logsumexp(truth.log_probs(W, own, c)[truth.agrees_with(row, 5)])
+        for own, row in zip(biases, rows, strict=True)
+    ]
     np.testing.assert_allclose(pr.log_prob(truth.machine(W, biases, c), rows), expected, atol=1e-9)
 
 
@@ -33,7 +40,10 @@ def test_a_large_machine_with_few_gaps_many_gaps_or_none():
     rows = np.random.default_rng(0).integers(2, size=(4, 48)).astype(float)
     rows[1, :3], rows[2, 5:], rows[3] = np.nan, np.nan, np.nan
     expected = [
-        sum(logsumexp(truth.log_probs(*part)[truth.agrees_with(cells, 4)]) for part, cells in zip(parts, row.reshape(-1, 4), strict=True))
+        sum(
+            logsumexp(truth.log_probs(*part)[truth.agrees_with(cells, 4)])
+            for part, cells in zip(parts, row.reshape(-1, 4), strict=True)
+        )
         for row in rows
     ]
     found = pr.log_prob(truth.machine(*parameters), rows, tol=0.03, random_seed=1)
@@ -53,7 +63,11 @@ def test_pseudo_likelihood_is_exact(scale):
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "raise", "chains": 400, "steps": 100}, {"method": "csl", "chains": 100_000}, {"method": "ais"}],
+    [
+        {"method": "raise", "chains": 400, "steps": 100},
+        {"method": "csl", "chains": 100_000},
+        {"method": "ais"},
+    ],
 )
 def test_other_estimators_approach_the_truth(options):
     found = pr.log_prob(MACHINE, V, random_seed=1, **options)
@@ -73,7 +87,9 @@ def test_csl_is_conservative(digits, digits_fit):
 @pytest.mark.parametrize("method", ["auto", "is", "ais"])
 def test_expectations(method):
     options = {"steps": 10, "chains": 5000} if method == "ais" else {}
-    found = pr.expect(MACHINE, lambda v: v[:, :, None] * v[:, None], method=method, random_seed=1, **options)
+    found = pr.expect(
+        MACHINE, lambda v: v[:, :, None] * v[:, None], method=method, random_seed=1, **options
+    )
     assert (np.abs(found.value - V.T * truth.probs(*SMALL) @ V) < 4 * found.error).all()
     assert found.error.max() < 0.01
 

@@ -8,13 +8,17 @@ from tests import truth
 @pytest.mark.parametrize("method", ["gibbs", "tempering", "annealing"])
 def test_each_method_has_the_right_joint_frequencies(method):
     parameters = truth.random_parameters(5, 4, seed=3, scale=2.0)
-    rows, report = pr.draw(truth.machine(*parameters), 5000, method=method, return_report=True, random_seed=1)
+    rows, report = pr.draw(
+        truth.machine(*parameters), 5000, method=method, return_report=True, random_seed=1
+    )
     assert report.method == method
     truth.assert_frequencies(truth.number(rows), truth.probs(*parameters))
 
 
 def test_tempering_along_the_learning_trajectory(digits_fit):
-    rows, report = pr.draw(digits_fit.machine, 400, method="trajectory", return_report=True, random_seed=1)
+    rows, report = pr.draw(
+        digits_fit.machine, 400, method="trajectory", return_report=True, random_seed=1
+    )
     exact = digits_fit.machine.free_energy(pr.draw(digits_fit.machine, 20_000, random_seed=1))
     assert abs(digits_fit.machine.free_energy(rows).mean() - exact.mean()) < 4 * exact.std() / 20
     assert report.round_trips > 0

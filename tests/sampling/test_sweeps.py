@@ -22,7 +22,9 @@ def test_rows_follow_their_own_biases_and_weights():
     machine = truth.machine(np.array([W, -W])[:, None], [b, -b], c)
     end = pr.gibbs(machine, np.zeros((10_000, 1, 1, 4)), 50, random_seed=1)
     for i, j in np.ndindex(2, 2):
-        truth.assert_frequencies(truth.number(end[:, i, j]), truth.probs((-1) ** i * W, (-1) ** j * b, c))
+        truth.assert_frequencies(
+            truth.number(end[:, i, j]), truth.probs((-1) ** i * W, (-1) ** j * b, c)
+        )
 
 
 def test_huge_fields_decide_and_cancel():
@@ -60,7 +62,11 @@ def test_a_million_chains_take_memory_in_proportion_to_their_states():
 
 @pytest.mark.parametrize(
     ("start", "sweeps", "message"),
-    [([[0, 2, 0, 0]], 1, "column 1.*2"), ([[0, np.nan, 0, 0]], 1, "gap in column 1"), ([[0, 0, 0, 0]], -1, "sweeps")],
+    [
+        ([[0, 2, 0, 0]], 1, "column 1.*2"),
+        ([[0, np.nan, 0, 0]], 1, "gap in column 1"),
+        ([[0, 0, 0, 0]], -1, "sweeps"),
+    ],
 )
 def test_bad_arguments_are_refused(start, sweeps, message):
     with pytest.raises(ValueError, match=message):

@@ -37,7 +37,9 @@ def test_batches_of_biases_and_weights():
         pr.RBM("v", np.array([W, -W]), np.array([b, -b])[:, None], c, shape=(3, 2, 2, 4))
         v = sample(block_gibbs={"sweeps": 30}).posterior["v"].values
     for i, j in np.ndindex(2, 2):
-        truth.assert_frequencies(truth.number(v[..., i, j, :]), truth.probs((-1) ** j * W, (-1) ** i * b, c))
+        truth.assert_frequencies(
+            truth.number(v[..., i, j, :]), truth.probs((-1) ** j * W, (-1) ** i * b, c)
+        )
 
 
 def test_beside_nuts_with_free_parameters_the_prior_comes_back():
@@ -45,7 +47,9 @@ def test_beside_nuts_with_free_parameters_the_prior_comes_back():
         pr.RBM("v", pm.Normal("scale", 1, 0.5) * W, b, c)
         idata = sample(4000)
     scales = np.linspace(-1.5, 3.5, 101)
-    expected = np.average([truth.probs(s * W, b, c) for s in scales], 0, np.exp(-2 * (scales - 1) ** 2))
+    expected = np.average(
+        [truth.probs(s * W, b, c) for s in scales], 0, np.exp(-2 * (scales - 1) ** 2)
+    )
     truth.assert_frequencies(truth.number(idata.posterior["v"][0, ::4]), expected)
     assert abs(idata.posterior["scale"].mean() - 1) < 4 * az.mcse(idata)["scale"]
 

@@ -34,7 +34,11 @@ CASES = {
         lambda v: pm.Normal("y", pt.as_tensor([-0.3, 1.2])[v], observed=Y),
         lambda v: normal(Y, 1.5 * v - 0.3),
     ),
-    "child with gaps": ("blocks", lambda v: pm.Normal("y", v, observed=GAPPY), lambda v: normal(GAPPY, v)),
+    "child with gaps": (
+        "blocks",
+        lambda v: pm.Normal("y", v, observed=GAPPY),
+        lambda v: normal(GAPPY, v),
+    ),
     "repeated, indexed rows": (
         "blocks",
         lambda v: pm.Normal("y", v[[0, 0, 1]].T, observed=Y[[0, 1, 1]]),
@@ -139,12 +143,17 @@ def test_one_machine_drives_another():
         first = pr.RBM("first", W, b, c)
         pr.RBM("second", -W, b + 1.5 * first, c)
         draws = pm.sample(8000, tune=50, **QUIET).posterior.isel(chain=0, draw=slice(0, None, 4))
-    expected = truth.probs(W, b, c)[:, None] * [truth.probs(-W, b + 1.5 * v, c) for v in truth.states(3)]
-    truth.assert_frequencies(8 * truth.number(draws["first"]) + truth.number(draws["second"]), expected)
+    expected = truth.probs(W, b, c)[:, None] * [
+        truth.probs(-W, b + 1.5 * v, c) for v in truth.states(3)
+    ]
+    truth.assert_frequencies(
+        8 * truth.number(draws["first"]) + truth.number(draws["second"]), expected
+    )
 
 
 @pytest.mark.parametrize(
-    "forbid", [lambda v: pt.switch(v[1, 2] < 2, -np.inf, 0), lambda v: pt.switch(v.sum(1) > 3, 0, -np.inf)]
+    "forbid",
+    [lambda v: pt.switch(v[1, 2] < 2, -np.inf, 0), lambda v: pt.switch(v.sum(1) > 3, 0, -np.inf)],
 )
 def test_children_that_forbid_everything_name_the_variable(forbid):
     with pm.Model():

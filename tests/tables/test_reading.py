@@ -54,7 +54,9 @@ def test_every_form_gives_the_same_fit_and_keeps_its_labels(form, tmp_path):
     own = data.toarray() if form == "sparse" else np.asarray(data)
     assert (np.asarray(unchanged) == own).all()
     assert set(np.asarray(drawn)[:, 0]) == set(own[:, 0])
-    assert isinstance(drawn, type(data) if isinstance(data, pd.DataFrame | xr.DataArray) else np.ndarray)
+    assert isinstance(
+        drawn, type(data) if isinstance(data, pd.DataFrame | xr.DataArray) else np.ndarray
+    )
 
 
 @pytest.mark.parametrize(
