@@ -5,10 +5,20 @@ from pymc_rbm.convergence import ConvergenceError
 from pymc_rbm.distributions import RBM
 from pymc_rbm.distributions.normaliser import IntractableError
 from pymc_rbm.learning import Fit, fit, load
-from pymc_rbm.likelihood import Estimate, expect, log_prob, log_z
+from pymc_rbm.likelihood import (
+    Estimate,
+    Moments,
+    draw_hidden,
+    expect,
+    impute,
+    log_prob,
+    log_z,
+    moments,
+)
 from pymc_rbm.machines import Machine
+from pymc_rbm.posterior import compute_log_likelihood, posterior_machine
 from pymc_rbm.sampling import DrawReport, draw, gibbs
-from pymc_rbm.steps import BlockGibbs
+from pymc_rbm.steps import BlockGibbs, ParticleHMC
 
 __all__ = [
     "RBM",
@@ -19,13 +29,20 @@ __all__ = [
     "Fit",
     "IntractableError",
     "Machine",
+    "Moments",
+    "ParticleHMC",
+    "compute_log_likelihood",
     "draw",
+    "draw_hidden",
     "expect",
     "fit",
     "gibbs",
+    "impute",
     "layers",
     "learning",
     "load",
     "log_prob",
     "log_z",
+    "moments",
+    "posterior_machine",
 ]

@@ -1,6 +1,7 @@
 """What PyMC leaves unchecked when a variable is made: shapes, labels and observed values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -107,14 +108,16 @@ def _unit_labels(dims: Any) -> tuple | None:
     return pm.modelcontext(None).coords.get(last)
 
 
-def observed_states(observed: Any, known: Columns | None, dims: Any) -> NDArray:
-    """Read observed data as unit states with NaN for gaps, in the order of the units."""
+def observed_states(observed: Any, known: Columns | None, dims: Any) -> tuple[NDArray, Columns]:
+    """Read observed data as states with NaN for gaps, and columns, in the order of the units."""
     labels = _unit_labels(dims)
     table = read_table(observed, known)
     states, names = table.take().reshape(*table.shape, -1), table.columns.names
     if not (known and known.names) and names and labels and set(names) == set(labels):
-        return states[..., [names.index(label) for label in labels]]
-    return states
+        order = [names.index(label) for label in labels]
+        levels = tuple(table.columns.levels[k] for k in order)
+        return states[..., order], replace(table.columns, levels=levels, names=labels)
+    return states, known or table.columns
 
 
 def check_observed_variable(observed: Variable) -> None:

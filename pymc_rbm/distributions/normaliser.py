@@ -1,13 +1,14 @@
 """log Z inside a graph: exact with its gradient, remembered, or refused."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.gradient import disconnected_type, grad_undefined
 from pytensor.graph import Apply, Constant, Variable, ancestors
+from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -17,6 +18,8 @@ from pymc_rbm.enumeration.exact import CHEAP
 from pymc_rbm.layers.component import Structure, check_finite
 from pymc_rbm.likelihood.partition import TOLERANCE, log_z
 from pymc_rbm.machines import EnergyModel, Hints
+
+type Plan = Literal["enumerate", "remember", "refuse"]
 
 #: The cost of an exact log Z that a gradient sampler can pay at every step: 100 x 17.
 PER_STEP = 2.0**24.5
@@ -63,21 +66,29 @@ def is_tractable(model: EnergyModel, n_rows: float, sampled: bool) -> bool:
 
 
 class LogZ(PythonOp):
-    """log Z of fixed parameters: exact or estimated, and remembered. For `free` ones it raises.
+    """log Z of a batch of parameters, which follow the number of rows that multiply its error.
 
-    The first input is the number of rows that multiply its error. `settling` removes the Op where
-    a step method has no use for its value, which it tells by the names of the `held` variables.
+    With `plan` "enumerate" it is exact, and `settling` puts the differentiable sum in its place.
+    With "remember" the parameters are fixed, and it is computed or estimated once. With "refuse"
+    they are free, and it raises. `held` names the value variables that its term depends on.
     """
 
-    __props__ = ("structure", "hints", "free", "held")
+    __props__ = ("structure", "hints", "plan", "held")
 
     def __init__(
-        self, structure: Structure, hints: Hints | None, free: bool, held: tuple[str, ...]
+        self, structure: Structure, hints: Hints | None, plan: Plan, held: tuple[str, ...]
     ) -> None:
-        self.structure, self.hints, self.free, self.held = structure, hints, free, held
+        self.structure, self.hints, self.plan, self.held = structure, hints, plan, held
 
     def __str__(self) -> str:
-        return "LogZ{free}" if self.free else "LogZ"
+        return f"LogZ{{{self.plan}}}"
+
+    def is_exact(self, parameters: Sequence[TensorVariable]) -> bool:
+        """Tell whether the value is a sum over all states."""
+        cheap = (
+            self.plan == "remember" and self.structure.build(parameters).enumeration_cost <= CHEAP
+        )
+        return cheap or self.plan == "enumerate"
 
     def batch(self, parameters: Sequence[TensorVariable]) -> TensorVariable:
         """Return zeros in the shape of the result."""
@@ -101,7 +112,7 @@ class LogZ(PythonOp):
         return False  # `settling` first finds out whether the value is needed
 
     def compute(self, *inputs: Any) -> tuple:
-        if self.free:
+        if self.plan == "refuse":
             raise IntractableError(REMEDY)
         n_rows, model = (
             max(int(np.max(inputs[0])), 1),
@@ -124,7 +135,7 @@ class LogZ(PythonOp):
         return [[False]] + [[True]] * (len(node.inputs) - 1)
 
     def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
-        if self.free or self.structure.build(inputs[1:]).enumeration_cost > CHEAP:
+        if not self.is_exact(inputs[1:]):
             gradients = [grad_undefined(self, k, inputs[k], REMEDY) for k in range(1, len(inputs))]
         else:
             parameters = [value.copy() for value in inputs[1:]]
@@ -136,10 +147,15 @@ class LogZ(PythonOp):
 def log_z_expression(model: EnergyModel, tractable: bool, value: TensorVariable) -> TensorVariable:
     """Return log Z of a symbolic model, as it should stand in the log-probability of `value`."""
     parameters = list(model.parameters.values())
-    free = bool(free_roots(parameters))
+    plan: Plan = "refuse" if free_roots(parameters) else "remember"
     if not is_known(model) or (
-        tractable and (free or model.enumeration_cost <= _WORTH_REMEMBERING)
+        tractable and (plan == "refuse" or model.enumeration_cost <= _WORTH_REMEMBERING)
     ):
-        return model.log_z_graph()
+        plan = "enumerate"
     held = tuple(sorted(root.name for root in free_roots([value, *parameters]) if root.name))
-    return LogZ(model.structure, model.hints, free, held)(pt.prod(value.shape[:-1]), *parameters)
+    return LogZ(model.structure, model.hints, plan, held)(pt.prod(value.shape[:-1]), *parameters)
+
+
+@_vectorize_node.register(LogZ)
+def _vectorize(op: LogZ, node: Apply, n_rows: TensorVariable, *parameters: TensorVariable) -> Apply:
+    return op.make_node(pt.max(n_rows), *parameters)

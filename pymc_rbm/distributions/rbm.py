@@ -68,14 +68,16 @@ class RBM(pm.Discrete):
             checks.check_observed_variable(observed)
             shape = checks.present_shape(observed)
         elif observed is not None:
-            states = checks.observed_states(observed, known, kwargs.get("dims"))
+            states, known = checks.observed_states(observed, known, kwargs.get("dims"))
             gaps, shape = np.isnan(states), states.shape
             cells = np.where(gaps, GAP, states).astype(np.int64)
             kwargs["observed"] = np.ma.masked_array(cells, gaps) if missing == "impute" else cells
             kwargs["_gappy_rows"] = int(gaps.any(-1).sum()) if missing == "marginalize" else 0
         if observed is not None:
             kwargs["_observed_shape"] = shape
-        return super().__new__(cls, name, *args, **kwargs)
+        variable = super().__new__(cls, name, *args, **kwargs)
+        variable.tag.columns = known  # for the labels of the posterior's machine
+        return variable
 
     @classmethod
     def dist(
@@ -92,7 +94,7 @@ class RBM(pm.Discrete):
             kwargs.pop("_gappy_rows", 0),
             kwargs.pop("_observed_shape", None),
         )
-        model, batch = checks.with_known_sizes(_chosen_machine(machine, W=W, b=b, c=c))
+        model, batch = checks.with_known_sizes(chosen_machine(machine, W=W, b=b, c=c))
         checks.check_shape(model, batch, kwargs.get("shape"), kwargs.get("size"))
         if observed_shape is not None and None not in observed_shape:
             checks.check_shape(model, batch, observed_shape, None)
@@ -105,7 +107,8 @@ def _with_op(op: BoltzmannRV) -> Any:
     return SimpleNamespace(rv_op=op, rv_type=BoltzmannRV)
 
 
-def _chosen_machine(machine: Any, **spelled: Any) -> EnergyModel:
+def chosen_machine(machine: Any, **spelled: Any) -> EnergyModel:
+    """Return the machine that was passed, or the one whose parameters were."""
     given = [name for name, value in spelled.items() if value is not None]
     if any(isinstance(spelled[name], EnergyModel) for name in given):
         raise TypeError("Pass a machine by keyword: machine=.")

@@ -3,7 +3,7 @@
 PyMC's step methods compile the whole model's logp, with the variables that they do not move held
 in shared variables. To such a step a log Z that merely adds a constant is of no use, and it is left
 out. Anywhere else it stays: to the default tolerance where it only adds, and to one that suits the
-number of rows where it does more, as in a mixture.
+number of rows where it does more, as in a mixture or a pointwise log-likelihood.
 """
 
 import numpy as np
@@ -21,8 +21,8 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from pymc_rbm.convergence import ConvergenceError
+from pymc_rbm.distributions.imputed import ImputedLogp
 from pymc_rbm.distributions.normaliser import LogZ, free_roots
-from pymc_rbm.enumeration.exact import CHEAP
 
 _PASSES_ON = (Sum, DimShuffle, MakeVector, Reshape, Alloc, SpecifyShape, CheckAndRaise, ViewOp)
 _ADDS = (ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
@@ -46,8 +46,8 @@ def _keeps_offset(node: Apply, place: int, carriers: set[Variable]) -> bool:
     return False
 
 
-def only_adds(fgraph: FunctionGraph, variable: Variable) -> bool:
-    """Tell whether a variable does nothing but add to the function's outputs."""
+def added_to(fgraph: FunctionGraph, variable: Variable) -> set[Variable] | None:
+    """Return the function's outputs to which a variable is added, or None if it does more."""
     carriers, waiting = {variable}, [variable]
     while waiting:
         for node, place in fgraph.clients[waiting.pop()]:
@@ -55,10 +55,10 @@ def only_adds(fgraph: FunctionGraph, variable: Variable) -> bool:
             if fills or isinstance(node.op, Output | Shape | Shape_i):
                 continue
             if not _keeps_offset(node, place, carriers):
-                return False
+                return None
             waiting += [output for output in node.outputs if output not in carriers]
             carriers.update(node.outputs)
-    return True
+    return carriers.intersection(fgraph.outputs)
 
 
 def _is_held_by_a_step(fgraph: FunctionGraph, node: Apply) -> bool:
@@ -69,18 +69,37 @@ def _is_held_by_a_step(fgraph: FunctionGraph, node: Apply) -> bool:
 
 @node_rewriter([LogZ])
 def _settle_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
-    n_rows, *parameters = node.inputs
-    if not only_adds(fgraph, node.outputs[0]):
+    op, (n_rows, *parameters) = node.op, node.inputs
+    if op.plan == "enumerate":
+        return [op.structure.build(parameters).log_z_graph()]
+    if (outputs := added_to(fgraph, node.outputs[0])) is None:
         return None
-    exact = not node.op.free and node.op.structure.build(parameters).enumeration_cost <= CHEAP
-    if not exact and _is_held_by_a_step(fgraph, node):
-        return [node.op.batch(parameters).astype("float64")]
-    return None if isinstance(n_rows, Constant) and n_rows.data == 1 else [node.op(1, *parameters)]
+    if not op.is_exact(parameters) and _is_held_by_a_step(fgraph, node):
+        return [op.batch(parameters).astype("float64")]
+    # The scores of observed rows as a function of other variables are meant for model comparison.
+    compared = not op.held and free_roots(fgraph.inputs) and any(output.ndim for output in outputs)
+    settled = isinstance(n_rows, Constant) and n_rows.data == 1
+    return None if compared or settled else [op(1, *parameters)]
+
+
+@node_rewriter([ImputedLogp])
+def _cancel_imputed(fgraph: FunctionGraph, node: Apply) -> dict | None:
+    for other, _ in fgraph.clients[node.inputs[0]]:
+        if (
+            isinstance(other.op, ImputedLogp)
+            and other.op.sign != node.op.sign
+            and other.inputs == node.inputs
+        ):
+            outputs = [added_to(fgraph, each.outputs[0]) for each in (node, other)]
+            if outputs[0] is not None and outputs[0] == outputs[1]:
+                zeros = pt.zeros(node.inputs[0].shape[:-1], "float64")
+                return {node.outputs[0]: zeros, other.outputs[0]: zeros}
+    return None
 
 
 @node_rewriter([LogZ])
 def _fold_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
-    if node.op.free or not all(isinstance(x, Constant) for x in node.inputs):
+    if node.op.plan != "remember" or not all(isinstance(x, Constant) for x in node.inputs):
         return None
     try:
         return [pt.constant(node.op.compute(*(x.data for x in node.inputs))[0])]
@@ -89,6 +108,10 @@ def _fold_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
 
 
 optdb.register(
-    "settle_log_z", dfs_rewriter(_settle_log_z), "fast_run", "fast_compile", position=0.095
+    "settle_log_z",
+    dfs_rewriter(_settle_log_z, _cancel_imputed),
+    "fast_run",
+    "fast_compile",
+    position=0.095,
 )
 optdb.register("fold_log_z", dfs_rewriter(_fold_log_z), "fast_run", position=1.95)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -44,15 +45,18 @@ def _row_groups(model: EnergyModel, work: float) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-def _log_masses(model: EnergyModel, progressbar: bool) -> Iterator[tuple[slice, NDArray]]:
+def over_blocks(model: EnergyModel, method: str, progressbar: bool) -> Iterator[tuple[slice, Any]]:
+    """Call a method of the enumerator on all blocks of all rows, and yield (rows, result) in order."""
     # Tasks depend on the model's size alone, so the sums do not depend on the number of threads.
     n_blocks = model.rows(0).enumerator().n_blocks
     size = int(min(max(n_blocks * _TASK / model.enumeration_cost, 1), n_blocks))
     tasks = [(rows, k) for rows in _row_groups(model, _TASK) for k in range(0, n_blocks, size)]
 
-    def run(task: tuple[slice, int]) -> tuple[slice, NDArray]:
+    def run(task: tuple[slice, int]) -> tuple[slice, Any]:
         rows, start = task
-        return rows, model.rows(rows).enumerator().log_masses(start, min(start + size, n_blocks))
+        return rows, getattr(model.rows(rows).enumerator(), method)(
+            start, min(start + size, n_blocks)
+        )
 
     with progress_bar("Enumerating", len(tasks), progressbar) as advance:
         for result in map_in_threads(run, tasks):
@@ -61,7 +65,7 @@ def _log_masses(model: EnergyModel, progressbar: bool) -> Iterator[tuple[slice, 
 
 
 def _block_masses(model: EnergyModel, progressbar: bool = False) -> NDArray:
-    pieces = [masses.ravel() for _, masses in _log_masses(model, progressbar)]
+    pieces = [masses.ravel() for _, masses in over_blocks(model, "log_masses", progressbar)]
     return np.concatenate(pieces).reshape(model.n_members, -1)
 
 
@@ -99,7 +103,7 @@ def exact_log_z(model: EnergyModel, progressbar: bool = False) -> NDArray:
     if _is_remembered(model):
         return log_sum(_remembered_masses(model, progressbar))[places]
     log_z = np.full(places.max() + 1, -np.inf)
-    for rows, masses in _log_masses(model, progressbar):
+    for rows, masses in over_blocks(model, "log_masses", progressbar):
         log_z[rows] = np.logaddexp(log_z[rows], log_sum(masses))
     return log_z[places]
 

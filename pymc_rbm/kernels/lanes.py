@@ -91,11 +91,11 @@ _define_operator(operator.lshift, "shl")
 _define_operator(operator.rshift, "lshr")
 
 
-def _emit_total(builder: Any, lanes: Any) -> Any:
+def _fold(builder: Any, combine: Callable, lanes: Any) -> Any:
     width = LANES
     while width := width // 2:
         upper = ir.Constant(_WORDS, [(lane + width) % LANES for lane in range(LANES)])
-        lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, upper))
+        lanes = combine(lanes, builder.shuffle_vector(lanes, lanes, upper))
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
@@ -103,7 +103,8 @@ minimum = _binary(lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a
 below = _binary(
     lambda code, a, b: code.bitcast(code.fcmp_ordered("<", a, b), ir.IntType(64)), types.uint64
 )
-total = _unary(_emit_total, types.float32)
+total = _unary(lambda code, lanes: _fold(code, code.fadd, lanes), types.float32)
+product = _unary(lambda code, lanes: _fold(code, code.fmul, lanes), types.float32)
 to_floats = _unary(lambda code, words: code.sitofp(words, _FLOATS), FLOATS)
 view_floats = _unary(lambda code, words: code.bitcast(words, _FLOATS), FLOATS)
 view_words = _unary(lambda code, floats: code.bitcast(floats, _WORDS), WORDS)

@@ -1,4 +1,4 @@
-"""Binary units, 64 at a time: their states as bits, their input, their means and their draws."""
+"""Binary units, 64 at a time: their states as bits, their input and their draws."""
 
 from typing import Any
 
@@ -16,7 +16,6 @@ from pymc_rbm.kernels.lanes import (
     to_floats,
     view_floats,
     view_words,
-    where,
 )
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -36,13 +35,6 @@ def exp_magnitude(field: Any) -> Any:
     series = ((rest * (1 / 720) + 1 / 120) * rest + 1 / 24) * rest + 1 / 6
     series = ((series * rest + 0.5) * rest + 1.0) * rest + 1.0
     return view_floats(view_words(series) + (view_words(rounded) << 23))
-
-
-@inner
-def sigmoid(field: Any) -> Any:
-    """Return the probability that each unit is on."""
-    odds = exp_magnitude(field)
-    return where(below(field, 0.0), 1.0, odds) / (odds + 1.0)
 
 
 @inner

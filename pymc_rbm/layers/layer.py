@@ -115,9 +115,13 @@ class Layer(Component, ABC):
     def check_means(self, values: NDArray) -> None:
         """Raise unless every value is a state or an average of states."""
 
+    def bias_for(self, field: Array) -> Array:
+        """Return the change of bias that acts as a field does."""
+        return field
+
     def shifted(self, field: Array) -> Self:
         """Return this layer with a field taken into its bias."""
-        return self.with_parameters(bias=self.bias + field)
+        return self.with_parameters(bias=self.bias + self.bias_for(field))
 
     def select(self, units: NDArray) -> Self:
         """Return the layer of some units. Each row of `units` picks for one row of the batch."""

@@ -31,7 +31,7 @@ def fit(
     n_hidden: int | None = None,
     *,
     valid: Any = None,
-    method: str | Method = "pcd",
+    method: str | Method = "pt",
     optimizer: str | Optimizer = "adam",
     updates: int | None = None,
     batch_size: int = 128,
@@ -51,9 +51,9 @@ def fit(
         The number of hidden units.
     valid : table, optional
         Held-out rows, whose likelihood is traced in ``fit.idata.learning``.
-    method : {"pcd", "cd", "pt"} or object
-        What stands for the model in the gradient: `learning.PCD`, `learning.CD` or
-        `learning.Tempering`.
+    method : {"pt", "pcd", "cd"} or object
+        What stands for the model in the gradient: persistent chains with tempering
+        (`learning.Tempering`) or without (`learning.PCD`), or restarted ones (`learning.CD`).
     optimizer : {"adam"} or object
         How a gradient becomes an update: `learning.Adam`.
     updates : int, optional

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.kernels.threads import thread_pool
+from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.learning.optimizers import Optimizer
 from pymc_rbm.progress import progress_bar
 
@@ -38,6 +38,7 @@ def climb(objective: Objective, optimizer: Optimizer, updates: int, progressbar:
     done = 0
     with (
         thread_pool(),
+        single_threaded_blas(),
         _interruption() as interrupted,
         progress_bar("Learning", updates, progressbar, patient=False) as advance,
     ):

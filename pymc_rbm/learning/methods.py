@@ -1,6 +1,7 @@
 """Weighted states that stand for the model in the likelihood's gradient."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,8 @@ from pymc_rbm.sampling.tempering import Ladders, Temperatures
 
 #: From the model and a batch of data to states, and weights that sum to one.
 type StandIn = Callable[[EnergyModel, NDArray], tuple[NDArray, NDArray]]
+_UPDATES_PER_SPACING = 200
+_USEFUL_SWAP_RATE = 0.12
 
 
 class Method(Protocol):
@@ -100,12 +103,17 @@ class CD:
 
 @dataclass(frozen=True)
 class Tempering:
-    """Persistent ladders of parallel tempering (Desjardins et al., 2010), respaced as they go.
+    """Persistent chains that take turns on top of tempering ladders (Desjardins et al., 2010).
+
+    The ladders carry chains between modes, and find modes that no data lie in. They are respaced
+    as learning goes on, and retired if their rungs come to lie too far apart to swap.
 
     Parameters
     ----------
-    ladders, rungs : int
-        The number of ladders, and of temperatures in each.
+    sweeps, chains : int
+        As in `PCD`.
+    rungs : int
+        The temperatures in each ladder. There is a ladder for every four chains.
 
     Examples
     --------
@@ -114,26 +122,40 @@ class Tempering:
     >>> fit = pr.fit([[0, 1], [1, 0]], 1, method=method, updates=10, progressbar=False)
     """
 
-    ladders: int = 64
-    rungs: int = 8
+    sweeps: int = 6
+    chains: int = 128
+    rungs: int = 10
 
     def __post_init__(self) -> None:
-        whole_number("ladders", self.ladders)
-        whole_number("rungs", self.rungs, 2)
+        for name in ("sweeps", "chains", "rungs"):
+            whole_number(name, getattr(self, name), 2 if name == "rungs" else 1)
 
     def start(self, model: EnergyModel, data: NDArray, rng: np.random.Generator) -> StandIn:
-        path, updates = Temperatures(model, model.base(data, rng)), itertools.count(1)
-        ladders = Ladders(path, _first_states(model, data, self.ladders), rng, self.rungs)
+        states = _first_states(model, data, self.chains)
+        chains, updates = model.chains(states, rng), itertools.count(1)
+        turns = math.gcd(len(states) // model.n_members, 4)
+        path = Temperatures(model, model.base(data, rng))
+        ladders: Ladders | None = Ladders(path, states[::turns], rng, self.rungs)
 
         def advance(model: EnergyModel, batch: NDArray) -> tuple[NDArray, NDArray]:
-            path.retarget(model)
-            if next(updates) % 200 == 0:
+            nonlocal ladders
+            update = next(updates)
+            if ladders and update % _UPDATES_PER_SPACING == 0:
                 path.base = model.base(batch, rng)
-                ladders.adapt(self.rungs)
-            tops = np.stack([ladders.advance(1), ladders.advance(1)], axis=1)
-            return _equally_weighted(tops.reshape(-1, tops.shape[-1]))
+                ladders = ladders if ladders.swap_rates.mean() > _USEFUL_SWAP_RATE else None
+                if ladders:
+                    ladders.adapt(self.rungs)
+            if ladders:
+                path.retarget(model)
+                states, turn = chains.visible, slice(update % turns, None, turns)
+                ladders.replace_top(states[turn])
+                states[turn] = ladders.advance(2)
+                chains.visible = states
+            chains.retarget(model)
+            chains.sweep(self.sweeps)
+            return _equally_weighted(chains.visible)
 
         return advance
 
 
-METHODS = {"pcd": PCD, "cd": CD, "pt": Tempering}
+METHODS = {"pt": Tempering, "pcd": PCD, "cd": CD}

@@ -3,25 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.kernels.updates import centre, uncentre
 from pymc_rbm.learning.batches import Batches
+from pymc_rbm.learning.coordinates import Centring
 from pymc_rbm.learning.methods import StandIn
 from pymc_rbm.learning.monitor import Monitor
-from pymc_rbm.machines import EnergyModel, Gradient
-
-_OFFSET_RATE = 0.05
-
-
-def contrast(model: EnergyModel, batch: NDArray, states: NDArray, weights: NDArray) -> Gradient:
-    """Return the gradient of the batch's mean log-likelihood, with `states` standing for the model.
-
-    Where the model has a bias for each row of the batch, each row has an equal run of states.
-    """
-    runs = model.n_members
-    own = np.full(len(batch), 1 / len(batch), np.float32)
-    joined = np.concatenate([rows.reshape(runs, -1, rows.shape[1]) for rows in (batch, states)], 1)
-    signed = np.concatenate([own.reshape(runs, -1), -weights.reshape(runs, -1)], 1)
-    return model.gradient(joined.reshape(-1, batch.shape[1]), signed.ravel())
+from pymc_rbm.machines import EnergyModel
 
 
 def split_like(flat: NDArray, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
@@ -33,11 +19,7 @@ def split_like(flat: NDArray, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
 
 
 class TableObjective:
-    """Mean log-likelihood, less `decay` / 2 times the squared weights.
-
-    Centring (Montavon and Müller, 2012) takes each unit's running mean off it before it meets the
-    weights. The optimum is the same, but the way there no longer depends on which state is 1.
-    """
+    """Mean log-likelihood, less `decay` / 2 times the squared weights."""
 
     def __init__(
         self,
@@ -52,37 +34,36 @@ class TableObjective:
             [v.ravel() for v in start.parameters.values()], dtype=np.float32
         )
         self.slope = np.empty_like(self.parameters)
-        self.values = split_like(self.parameters, start.parameters)
         self.slopes = split_like(self.slope, start.parameters)
-        self.model = start.with_parameters(**self.values)
-        self.offsets: dict[str, NDArray] = {}
+        self.model = start.with_parameters(**split_like(self.parameters, start.parameters))
+        self.centring = Centring(start, batches.rng)
 
     def gradient(self) -> NDArray:
-        self.earlier = getattr(self, "states", None)
-        self.batch = self.batches.next(self.model)
-        self.states, weights = self.stand_in(self.model, self.batch)
-        found = contrast(self.model, self.batch, self.states, weights)
-        for part, mean in found.means.items():
-            offset = self.offsets.setdefault(part, np.array([mean, mean], np.float32))
-            offset[0] += _OFFSET_RATE * (mean - offset[0])
-            offset[1] = found.fields[part]
-        for name, slope in found.parameters.items():
-            if name in self.model.couplings:
-                left, right = (self.offsets[part] for part in self.model.couplings[name])
-                centre(slope, self.values[name], self.decay, left, right, self.slopes[name])
+        model, self.earlier = self.model, getattr(self, "states", None)
+        self.batch = self.batches.next(model)
+        self.states, weights = self.stand_in(model, self.batch)
+        own = np.full(len(self.batch), 1 / len(self.batch), np.float32)
+        both, signed = (
+            model.scored(np.concatenate([self.batch, self.states])),
+            np.concatenate([own, -weights]),
+        )
+        both.aim(model, with_masses=False)
+        self.centring.observe(both.statistics(), signed)
+        for name, slope in both.gradient(signed).items():
+            if name in model.couplings:
+                self.centring.centre(
+                    name, slope, getattr(model, name), self.decay, self.slopes[name]
+                )
             else:
                 self.slopes[name][...] = slope
-        pull = self.model.visible.pseudo_count(self.offsets["visible"][0])
+        pull = model.visible.pseudo_count(self.centring.offsets["visible"][0])
         self.slopes["visible_bias"] += pull / (len(self.batches.rows) + 1)
         return self.slope
 
     def move(self, step: NDArray) -> None:
         self.slope[...] = step
-        self.parameters += step
-        for name, parts in self.model.couplings.items():
-            fields = uncentre(self.slopes[name], *(self.offsets[part][0] for part in parts))
-            for part, field in zip(parts, fields, strict=True):
-                self.values[f"{part}_bias"][...] = getattr(self.model, part).shifted(field).bias
+        self.centring.restore(self.model, self.slopes)
+        self.parameters += self.slope
         self.model = self.model.with_parameters()  # forgets what it derived from the old values
 
     def record(self, update: int) -> None:

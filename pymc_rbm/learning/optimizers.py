@@ -47,7 +47,7 @@ class Adam:
     def start(self, parameters: NDArray) -> Callable[[NDArray, float], NDArray]:
         first, second, updates = np.zeros_like(parameters), np.zeros_like(parameters), count(1)
         # Many weights that move together change a state's energy by more.
-        rate = self.rate or min(0.05, 6 / len(parameters) ** 0.5)
+        rate = self.rate or min(0.08, 12 / len(parameters) ** 0.5)
 
         def to_step(gradient: NDArray, done: float) -> NDArray:
             update = next(updates)

@@ -11,6 +11,7 @@ from pymc_rbm.likelihood.importance import Estimator
 from pymc_rbm.limits import one_of, only_for, whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.sampling.annealing import effective_size
 from pymc_rbm.sampling.equilibrium import draw_states
 from pymc_rbm.sampling.sweeps import Seed
@@ -33,6 +34,7 @@ class Expectation(NamedTuple):
     effective_size: float
 
 
+@samplewise
 def expect(
     machine: EnergyModel,
     function: Callable[[Any], Any],

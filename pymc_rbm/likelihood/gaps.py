@@ -21,6 +21,14 @@ def conditionals(
     counts = missing.sum(1)
     for count in np.unique(counts[counts > 0]):
         alike = np.flatnonzero(counts == count)
+        if count == states.shape[1]:  # nothing is given, so the model keeps its weights and hints
+            yield (
+                alike,
+                np.broadcast_to(np.arange(count), (len(alike), count)),
+                model.rows(alike),
+                np.zeros(len(alike)),
+            )
+            continue
         for part in row_chunks(len(alike), int(model.sweep_cost * count / states.shape[1])):
             rows = alike[part]
             gaps = np.nonzero(missing[rows])[1].reshape(len(rows), count)

@@ -15,6 +15,7 @@ from pymc_rbm.likelihood.importance import Estimator
 from pymc_rbm.limits import MAX_WORK, one_of, only_for, positive, refuse_past
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import distinct_rows
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.sampling.survey import Survey, default_sweeps
@@ -24,6 +25,7 @@ METHODS = ("auto", "exact", "annealing", "is", "ais", "reverse-ais")
 TOLERANCE = 0.1
 
 
+@samplewise
 def log_z(
     machine: EnergyModel,
     *,

@@ -16,6 +16,7 @@ from pymc_rbm.likelihood.importance import Estimator
 from pymc_rbm.limits import one_of, only_for, positive
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import broadcast_table, for_rows
 from pymc_rbm.sampling.sweeps import Seed
 from pymc_rbm.tables import Table
@@ -23,6 +24,7 @@ from pymc_rbm.tables import Table
 _ROW_METHODS = ("raise", "csl", "pseudo")
 
 
+@samplewise
 def log_prob(
     machine: EnergyModel,
     data: Any,
@@ -93,19 +95,24 @@ def log_prob(
         if not np.isfinite(normaliser).all():
             raise ValueError(f"log_z must be finite, not {normaliser}.")
         options["method"] = "exact" if method == "exact" else "auto"
-        values = for_rows(partial(log_mass, **options), machine, table) - normaliser
+        values = (
+            for_rows(partial(log_mass, skip_empty=True, **options), machine, table) - normaliser
+        )
     return table.label_rows(np.where(table.filled.reshape(table.shape), values, 0.0), "log_prob")
 
 
-def log_mass(model: EnergyModel, states: NDArray, **options: Any) -> NDArray:
-    """Return unnormalised log-probabilities, with gaps summed out. Empty rows get 0."""
+def log_mass(
+    model: EnergyModel, states: NDArray, skip_empty: bool = False, **options: Any
+) -> NDArray:
+    """Return unnormalised log-probabilities, with gaps summed out. An empty row's is log Z."""
     missing = np.isnan(states)
-    if not missing.any():
-        return -model.row_free_energy(states)
-    masses, whole, some = np.zeros(len(states)), ~missing.any(1), np.flatnonzero(~missing.all(1))
+    masses, whole = np.zeros(len(states)), ~missing.any(1)
     if whole.any():
         masses[whole] = -model.rows(whole).row_free_energy(states[whole])
-    for rows, _, conditional, rest in conditionals(model.rows(some), states[some]):
+    some = np.flatnonzero(~whole & ~(skip_empty & missing.all(1)))
+    for rows, _, conditional, rest in (
+        conditionals(model.rows(some), states[some]) if len(some) else ()
+    ):
         masses[some[rows]] = rest + partition.log_z(conditional, **options).trusted()
     return masses
 

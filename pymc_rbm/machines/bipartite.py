@@ -67,6 +67,13 @@ def visible_mean(machine: Any, h: TensorVariable) -> TensorVariable:
     return machine.visible.mean(visible_field(machine, h))
 
 
+def visible_moments(machine: Any, h: TensorVariable) -> list[TensorVariable]:
+    """Return each visible unit's mean and variance given h."""
+    field = visible_field(machine, h) + pt.zeros_like(machine.visible.bias)
+    mean = machine.visible.mean(field)
+    return [mean, pt.grad(mean.sum(), field)]
+
+
 def log_conditionals(machine: Any, v: TensorVariable, h: TensorVariable) -> TensorVariable:
     """Return log p(v | h) for each of a column of hidden states and each visible state."""
     field, layer = visible_field(machine, h[:, 0]), machine.visible

@@ -7,13 +7,13 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from pymc_rbm.layers.formulas import evaluate
 from pymc_rbm.machines import bipartite
-from pymc_rbm.machines.model import Chains, Enumerator, Gradient
+from pymc_rbm.machines.model import Chains, Enumerator, Scored
 
-_BLOCK = 1024
+BLOCK = 1024
 
 
 class FormulaEngine:
@@ -47,18 +47,9 @@ class FormulaEngine:
         numbers = pt.arange(int(self.machine.n_enumerated))
         return pt.logsumexp(_log_weights(self.machine, numbers), axis=-1)
 
-    def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
-        """Differentiate the free energy."""
-        machine = self.machine
-        runs = machine.n_members
-        by_run = states.reshape(runs, -1, states.shape[-1]).swapaxes(0, 1) if runs > 1 else states
-        column = weights.reshape(runs, -1, 1).swapaxes(0, 1) if runs > 1 else weights[:, None]
-        *parameters, field_v, field_h, mean_v, mean_h = evaluate(_gradient, machine, by_run, column)
-        return Gradient(
-            dict(zip(machine.parameters, parameters, strict=True)),
-            {"visible": field_v, "hidden": field_h},
-            {"visible": mean_v, "hidden": mean_h},
-        )
+    def scored(self, states: NDArray) -> Scored:
+        """Prepare states for scoring."""
+        return FormulaScored(states)
 
     def pseudo_log_prob(self, states: NDArray) -> NDArray:
         """Sum each unit out in turn."""
@@ -75,15 +66,37 @@ def enumerates_hidden(machine: Any) -> bool:
 
 
 def _gradient(machine: Any, states: TensorVariable, column: TensorVariable) -> list[TensorVariable]:
-    column = pt.specify_broadcastable(column, -1)
     total = -(column[..., 0] * bipartite.free_energy(machine, states)).sum()
-    statistics = machine.visible.statistic(states), bipartite.hidden_mean(machine, states)
-    rows, positive = tuple(range(states.ndim - 1)), pt.maximum(column, 0)
-    return [
-        *pt.grad(total, list(machine.parameters.values())),
-        *((column * statistic).sum(rows) for statistic in statistics),
-        *((positive * statistic).sum(rows) / positive.sum() for statistic in statistics),
-    ]
+    return pt.grad(total, list(machine.parameters.values()))
+
+
+def _statistics(machine: Any, states: TensorVariable) -> list[TensorVariable]:
+    return [machine.visible.statistic(states) + 0, bipartite.hidden_mean(machine, states)]
+
+
+class FormulaScored:
+    """Scores by the free energy, and gradients by differentiating it."""
+
+    def __init__(self, states: NDArray) -> None:
+        self.states = states
+
+    def _by_run(self, rows: NDArray) -> NDArray:
+        return np.moveaxis(rows.reshape(*self.model.batch_shape, -1, rows.shape[1]), -2, 0)
+
+    def aim(self, model: Any, with_masses: bool = True) -> NDArray:
+        self.model = model
+        return -model.row_free_energy(self.states) if with_masses else np.empty(0)
+
+    def gradient(self, weights: NDArray) -> dict[str, NDArray]:
+        slopes = evaluate(
+            _gradient, self.model, self._by_run(self.states), self._by_run(weights[:, None])
+        )
+        return dict(zip(self.model.parameters, slopes, strict=True))
+
+    def statistics(self) -> dict[str, NDArray]:
+        found = evaluate(_statistics, self.model, self._by_run(self.states))
+        rows = [np.moveaxis(x, 0, -2).reshape(len(self.states), -1) for x in found]
+        return dict(zip(self.model.parts, rows, strict=True))
 
 
 def _narrow_states(machine: Any, numbers: TensorVariable) -> TensorVariable:
@@ -123,10 +136,10 @@ class FormulaEnumerator:
 
     def __init__(self, machine: Any) -> None:
         self.machine, self.over_hidden = machine, enumerates_hidden(machine)
-        self.n_blocks = -(-int(machine.n_enumerated) // _BLOCK)
+        self.n_blocks = -(-int(machine.n_enumerated) // BLOCK)
 
     def _block(self, machine: Any, block: int) -> tuple[NDArray, NDArray]:
-        numbers = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, machine.n_enumerated))
+        numbers = np.arange(block * BLOCK, min((block + 1) * BLOCK, machine.n_enumerated))
         listing = _hidden_states if self.over_hidden else _visible_states
         states = evaluate(listing, machine.rows(0), numbers)
         formula = bipartite.hidden_free_energy if self.over_hidden else bipartite.free_energy
@@ -136,6 +149,26 @@ class FormulaEnumerator:
     def log_masses(self, start: int, stop: int) -> NDArray:
         blocks = range(start, stop)
         return np.stack([logsumexp(self._block(self.machine, k)[1], 0) for k in blocks], -1)
+
+    def mixture(self, block: int) -> tuple[NDArray, NDArray, NDArray]:
+        """Return a block's log weights, and the visible means and variances under each."""
+        states, log_weights = self._block(self.machine, block)
+        if self.over_hidden:
+            spread = states[:, None] if self.machine.batch_shape else states
+            moments = evaluate(bipartite.visible_moments, self.machine, spread)
+        else:
+            moments = states, np.zeros(states.shape)
+        shape = (*log_weights.shape, moments[0].shape[-1])
+        means, variances = (
+            np.broadcast_to(x.reshape(shape[0], -1, shape[2]), shape) for x in moments
+        )
+        return log_weights, means, variances
+
+    def means(self, start: int, stop: int) -> tuple[NDArray, NDArray]:
+        log_weights, means, _ = map(
+            np.concatenate, zip(*map(self.mixture, range(start, stop)), strict=True)
+        )
+        return self.log_masses(start, stop), np.einsum("sr,srv->rv", softmax(log_weights, 0), means)
 
     def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
         narrow = self.machine.hidden if self.over_hidden else self.machine.visible

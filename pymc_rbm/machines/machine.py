@@ -15,9 +15,10 @@ from pymc_rbm.layers import Layer
 from pymc_rbm.layers.component import Array, as_parameter, known_shape
 from pymc_rbm.layers.formulas import evaluate
 from pymc_rbm.machines import bipartite
-from pymc_rbm.machines.binary import BinaryEngine
-from pymc_rbm.machines.general import FormulaEngine
-from pymc_rbm.machines.model import Chains, EnergyModel, Enumerator, Gradient
+from pymc_rbm.machines.binary.engine import BinaryEngine
+from pymc_rbm.machines.general import FormulaEngine, FormulaEnumerator
+from pymc_rbm.machines.model import Chains, EnergyModel, Enumerator, Scored
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import broadcast_table, for_rows
 
 _ENGINES: dict[tuple, type[FormulaEngine]] = {("binary", "binary"): BinaryEngine}
@@ -61,8 +62,10 @@ class Machine(EnergyModel):
         self.check()
 
     def __repr__(self) -> str:
-        return f"Machine(visible={self.visible}, hidden={self.hidden})"
+        batch = "" if self.symbolic or not self.batch_shape else f", batch={self.batch_shape}"
+        return f"Machine(visible={self.visible}, hidden={self.hidden}{batch})"
 
+    @samplewise
     def energy(self, v: Any, h: Any) -> Any:
         """Return the energy of each row's visible and hidden state."""
         if self._any_symbolic(v, h):
@@ -72,14 +75,17 @@ class Machine(EnergyModel):
         states = table.take().reshape(*table.shape, -1)
         return table.label_rows(evaluate(bipartite.energy, self, states, h), "energy")
 
+    @samplewise
     def free_energy(self, v: Any) -> Any:
         """Return F(v) for each row, where ``p(v) = exp(-F(v)) / Z``."""
         return self._of_visible(bipartite.free_energy, v)
 
+    @samplewise
     def hidden_mean(self, v: Any) -> Any:
         """Return the hidden units' means given each row: if binary, their chances of being on."""
         return self._of_visible(bipartite.hidden_mean, v, vector=True)
 
+    @samplewise
     def visible_mean(self, h: Any) -> Any:
         """Return the visible units' means given each hidden state, or mean hidden state."""
         if self._any_symbolic(h):
@@ -212,8 +218,27 @@ class Machine(EnergyModel):
     def visible_field(self, hidden: NDArray) -> NDArray:
         return evaluate(bipartite.visible_field, self, hidden)
 
-    def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
-        return self._engine.gradient(states, weights)
+    def scored(self, states: NDArray) -> Scored:
+        return self._engine.scored(states)
+
+    def mixture(self, block: int) -> tuple[NDArray, NDArray, NDArray]:
+        return FormulaEnumerator(self).mixture(block)
+
+    def narrowed(self) -> tuple[EnergyModel, Callable[[dict], dict]]:
+        if (
+            self.visible.width <= self.hidden.width
+            or self.visible.structure != self.hidden.structure
+        ):
+            return self, dict
+
+        def mirror(arrays: dict) -> dict:
+            return {
+                "W": arrays["W"].mT,
+                "visible_bias": arrays["hidden_bias"],
+                "hidden_bias": arrays["visible_bias"],
+            }
+
+        return self.structure.build(mirror(self.parameters).values()), mirror
 
     def pseudo_log_prob(self, states: NDArray) -> NDArray:
         groups = self.by_shared_weights((len(states),))

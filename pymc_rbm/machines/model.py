@@ -2,10 +2,10 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,20 +56,27 @@ class Enumerator(Protocol):
     def log_masses(self, start: int, stop: int) -> NDArray:
         """Return the log mass of some blocks, as ``(rows, blocks)``."""
 
+    def means(self, start: int, stop: int) -> tuple[NDArray, NDArray]:
+        """Return the same, and the visible statistic's mean over those blocks."""
+
     def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
         """Draw one visible state from each given row and block."""
 
 
-class Gradient(NamedTuple):
-    """Derivatives of a weighted sum of unnormalised log-probabilities.
+class Scored(Protocol):
+    """Fixed visible states, to be weighed under one model after another, in single precision.
 
-    `fields` has those in a field on each layer, and `means` each layer's mean statistic over the
-    states of positive weight.
+    Rows of biases split the states as in `Chains`.
     """
 
-    parameters: dict[str, NDArray]
-    fields: dict[str, NDArray]
-    means: dict[str, NDArray]
+    def aim(self, model: Any, with_masses: bool = True) -> NDArray:
+        """Turn to a model and, if asked, return the states' unnormalised log-probabilities."""
+
+    def gradient(self, weights: NDArray) -> dict[str, NDArray]:
+        """Differentiate the weighted sum of those in each parameter."""
+
+    def statistics(self) -> dict[str, NDArray]:
+        """Return each layer's mean statistic given each state."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +107,8 @@ class EnergyModel(Component, ABC):
     visible: Layer
     columns: Columns | None = None
     hints: Hints | None = None
+    #: For a posterior, the names and labels of the batch's dimensions: chain, draw and any rows.
+    coords: dict[str, NDArray] | None = None
 
     @abstractmethod
     def free_energy(self, v: Any) -> Any:
@@ -163,8 +172,19 @@ class EnergyModel(Component, ABC):
         """Return the field that `Chains.hidden` puts on the visible units, a row for each row."""
 
     @abstractmethod
-    def gradient(self, states: NDArray, weights: NDArray) -> Gradient:
-        """Differentiate ``-weights @ free_energy(states)``. A batch splits it as in `Chains`."""
+    def scored(self, states: NDArray) -> Scored:
+        """Prepare states for scores and gradients under models of this structure."""
+
+    @abstractmethod
+    def mixture(self, block: int) -> tuple[NDArray, NDArray, NDArray]:
+        """Return one block of an exact sum as components within which visible units are independent.
+
+        These are their log weights, and the units' means and variances, by component and row.
+        """
+
+    def narrowed(self) -> tuple["EnergyModel", Callable[[dict], dict]]:
+        """Return a model with the same Z and the fewest visible units, and the way back for gradients."""
+        return self, dict
 
     @abstractmethod
     def given(self, values: NDArray, gaps: NDArray) -> tuple[Self, NDArray]:
@@ -198,7 +218,7 @@ class EnergyModel(Component, ABC):
         return self.with_parameters(**changes)
 
     def annotated(self, **notes: Any) -> Self:
-        """Return the same model with other `columns` or `hints`."""
+        """Return the same model with other `columns`, `hints` or `coords`."""
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), **notes)
         return copy

@@ -15,6 +15,7 @@ from pymc_rbm.kernels.threads import thread_pool
 from pymc_rbm.limits import MAX_CELLS, MAX_WORK, one_of, positive, refuse_past, whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import distinct_rows
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.sampling import sources
@@ -39,6 +40,7 @@ _SOURCES = {
 _CHEAPER_THAN_CHAINS = 2.0**25
 
 
+@samplewise
 def draw(
     machine: EnergyModel,
     n: int = 1,

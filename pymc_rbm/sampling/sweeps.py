@@ -9,6 +9,7 @@ from pymc_rbm.kernels.threads import thread_pool
 from pymc_rbm.limits import MAX_WORK, refuse_past, whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import broadcast_table
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.tables.table import row_chunks
@@ -18,6 +19,7 @@ type Seed = int | np.random.Generator | None
 _WORK_PER_TICK = 2e11
 
 
+@samplewise
 def gibbs(
     machine: EnergyModel,
     start: Any,

@@ -18,7 +18,7 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from pymc_rbm.layers.layer import CERTAIN
 from pymc_rbm.steps.dependence import Dependence, Span
-from pymc_rbm.steps.graph import Point, PointFunction, as_tensors
+from pymc_rbm.steps.graph import Point, PointFunction, without_names
 from pymc_rbm.steps.latent import Latent
 
 type Term = tuple[Variable, Span]
@@ -104,7 +104,7 @@ class Children:
         self.by_cell = self.by_group = None
         if not others:
             return
-        terms, inputs = as_tensors(model.logp(others, sum=False), model)
+        terms, inputs = without_names(model.logp(others, sum=False), model.value_vars)
         value = inputs[latent.name]
         graph = Dependence(terms, value, latent.cells, point)
         pieces = [piece for term in terms for piece in summands(term, graph)]

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.compile import SharedVariable
-from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.graph import Variable, ancestors, clone_replace, graph_replace, rewrite_graph
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import SpecifyShape
@@ -64,20 +64,32 @@ def find_rbm(variable: Variable) -> Found:
     return Found(plain, None, tuple(inner.type.dims.index(dim) for dim in variable.type.dims))
 
 
-def as_tensors(
-    expressions: Sequence[Variable], model: pm.Model
+def machine_parents(model: pm.Model, intractable: bool = False) -> list[Variable]:
+    """Return the continuous free variables that feed any RBM's parameters, or an intractable one's."""
+    found = set()
+    for x in ancestors([*model.basic_RVs, *model.potentials]):
+        op = x.owner and getattr(x.owner.op, "core_op", x.owner.op)
+        if isinstance(op, BoltzmannRV) and not (intractable and op.tractable):
+            found.update(
+                ancestors(x.owner.inputs[-len(op.structure.core_ndims) :], model.basic_RVs)
+            )
+    return [x for x in model.free_RVs if x in found and x.dtype.startswith("float")]
+
+
+def without_names(
+    expressions: Sequence[Variable], inputs: Sequence[Variable]
 ) -> tuple[list[Variable], dict[str, Variable]]:
-    """Rewrite expressions of value variables without named dimensions. Return the inputs too."""
-    inputs, named = {}, {}
-    for value in model.value_vars:
-        inputs[value.name] = value
-        if isinstance(value.type, XTensorType):
-            inputs[value.name] = pt.tensor(value.name, dtype=value.dtype, shape=value.type.shape)
-            named[value] = xtensor_from_tensor(inputs[value.name], value.type.dims)
+    """Rewrite expressions without the named dimensions of `pymc.dims`. Return the inputs by name too."""
+    tensors, named = {x.name: x for x in inputs}, {}
+    for x in inputs:
+        if isinstance(x.type, XTensorType):
+            tensors[x.name] = pt.tensor(x.name, dtype=x.dtype, shape=x.type.shape)
+            named[x] = xtensor_from_tensor(tensors[x.name], x.type.dims)
     plain = [x.values if isinstance(x.type, XTensorType) else x for x in expressions]
-    if any(isinstance(x.type, XTensorType) for x in model.named_vars.values()):
-        plain = rewrite_graph(graph_replace(plain, named, strict=False), include=("lower_xtensor",))
-    return list(plain), inputs
+    if any(isinstance(x.type, XTensorType) for x in ancestors(plain)):
+        plain = graph_replace(plain, named, strict=False)
+        plain = rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+    return list(plain), tensors
 
 
 class PointFunction:

@@ -10,7 +10,7 @@ from pytensor.graph import Variable
 from pymc_rbm.distributions.checks import present_values
 from pymc_rbm.layers.component import check_finite
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.steps.graph import Point, PointFunction, as_tensors, find_rbm
+from pymc_rbm.steps.graph import Point, PointFunction, find_rbm, without_names
 
 
 class Latent:
@@ -24,7 +24,9 @@ class Latent:
         found = find_rbm(variable)
         self.name, self.dtype, self.op = value.name, value.dtype, found.plain.owner.op
         self.own = [x for x in variable.owner.outputs if x in model.basic_RVs]
-        parameters = as_tensors(model.replace_rvs_by_values(found.parameters), model)[0]
+        parameters = without_names(model.replace_rvs_by_values(found.parameters), model.value_vars)[
+            0
+        ]
         self.parameters = PointFunction(parameters, compile_kwargs)
         self.rows: Any = slice(None)
         self.clamped: NDArray | None = None

@@ -99,6 +99,45 @@ class Columns:
             return self.data_array(values, rows.dims[:-1], row_coords(rows))
         return values
 
+    def label_units(self, values: NDArray, table: Any, n_axes: int) -> Any:
+        """Label a result that has, for each row of a table, `n_axes` axes over the columns."""
+        values, source = values.reshape(*table.shape, *values.shape[1:]), table.source
+        frames = isinstance(source, pd.DataFrame) or (source is None and self.container == "frame")
+        if source is None and self.container == "array":
+            return values
+        if frames and values.ndim <= 2:
+            rows = self.index if n_axes == 2 or values.ndim == 1 else getattr(source, "index", None)
+            return (
+                pd.Series(values, rows)
+                if values.ndim == 1
+                else pd.DataFrame(values, rows, self.index)
+            )
+        dims, coords = [f"batch_{axis}" for axis in range(len(table.shape))], {}
+        if isinstance(source, pd.DataFrame):
+            dims, coords = ["row"], {"row": source.index.to_flat_index().rename("row")}
+        elif source is not None:
+            dims, coords = list(source.dims[:-1]), row_coords(source)
+        if n_axes == 2:
+            dims.append(other := f"{self.dim or 'visible'}_other")
+            coords[other] = self.index.to_flat_index().rename(other)
+        labelled = self.data_array(values, dims, coords)
+        return (
+            labelled.transpose(..., labelled.dims[-1], labelled.dims[-2])
+            if n_axes == 2
+            else labelled
+        )
+
+    def state_of(self, position: int, label: Any) -> float:
+        """Return the state that a label, or else 0 or 1, stands for in one column."""
+        if pd.isna(label):
+            return np.nan
+        for levels in (self.levels[position], ZERO_ONE):
+            if label in levels:
+                return levels.index(label)
+        raise ValueError(
+            f"In {self.describe(position)}, {label!r} is not one of {some(self.levels[position])}."
+        )
+
     def label(self, states: NDArray) -> Any:
         """Return new rows in the kind of table that the columns came in."""
         if self.container == "array":

@@ -88,14 +88,20 @@ class Table:
             dims, coords = [*dims, axis.name], {**coords, axis.name: axis}
         return xr.DataArray(values, coords, dims, name)
 
+    def label_numbers(self, values: NDArray) -> Any:
+        """Return a number for every cell in this table's own form."""
+        if isinstance(self.source, pd.DataFrame):
+            return pd.DataFrame(values, self.source.index, self.source.columns)
+        values = values.reshape(*self.shape, -1)
+        return values if self.source is None else self.source.copy(data=values)
+
     def label_cells(self, states: NDArray) -> Any:
         """Return unit states for every cell in this table's own form and values."""
         if isinstance(self.source, pd.DataFrame):
             frame = self.columns.frame(states, self.source.index)
             own = self.source.dtypes.items()
             return frame.astype({name: kind for name, kind in own if _can_hold(kind, frame[name])})
-        cells = self.columns.decode(states.reshape(*self.shape, -1))
-        return cells if self.source is None else self.source.copy(data=cells)
+        return self.label_numbers(self.columns.decode(states))
 
 
 def _can_hold(kind: Any, column: pd.Series) -> bool:

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import pymc_rbm as pr
-from pymc_rbm.machines.general import FormulaEngine
 from tests import truth
 
 
@@ -63,18 +62,3 @@ def test_a_seed_fixes_the_result_whatever_the_threads(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         results.append(pr.gibbs(machine, np.zeros((300, 150)), 100, random_seed=3))
     assert (np.array(results) == results[0]).all()
-
-
-@given(shape=st.tuples(st.integers(1, 140), st.integers(1, 140)), rows=st.sampled_from([(), (5,)]))
-def test_gradient_equals_the_differentiated_formula(shape, rows):
-    rng = np.random.default_rng(4)
-    W, b, _ = truth.random_parameters(*shape, scale=0.3)
-    machine = truth.machine(W, b, rng.normal(size=(*rows, shape[1])))
-    states, weights = rng.integers(2, size=(20, shape[0])), rng.normal(size=20)
-    fast, plain = (
-        machine.gradient(states, weights),
-        FormulaEngine(machine).gradient(states, weights),
-    )
-    for ours, theirs in zip(fast, plain, strict=True):
-        for name in theirs:
-            np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)

@@ -1,0 +1,178 @@
+"""Means and correlations of the visible units, overall or given some cells."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pymc_rbm.enumeration import is_enumerable
+from pymc_rbm.enumeration.exact import CHEAP
+from pymc_rbm.enumeration.moments import covariance_cost, exact_covariances, exact_means
+from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
+from pymc_rbm.likelihood.gaps import conditionals
+from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines.model import concrete
+from pymc_rbm.machines.posterior import samplewise
+from pymc_rbm.machines.rowwise import broadcast_table
+from pymc_rbm.progress import progress_bar
+from pymc_rbm.sampling.equilibrium import draw_states
+from pymc_rbm.sampling.sweeps import Seed
+from pymc_rbm.tables import Table
+from pymc_rbm.tables.table import row_chunks
+
+DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The result of `moments`.
+
+    Attributes
+    ----------
+    mean : array, Series, DataFrame or DataArray
+        Each unit's mean: for a binary one, its chance of being on.
+    error : like `mean`
+        The mean's Monte Carlo standard error, which is 0 where it is exact.
+    covariance, correlation : like `mean`, with the units twice
+        A given unit has no variance, and so its correlations are NaN.
+
+    Examples
+    --------
+    >>> import pymc_rbm as pr
+    >>> unit = pr.layers.Bernoulli([0.0])
+    >>> pr.moments(pr.Machine(unit, unit, [[0.0]])).covariance
+    array([[0.25]])
+    """
+
+    mean: Any
+    error: Any
+    covariance: Any
+    correlation: Any
+
+
+@samplewise
+def moments(
+    machine: EnergyModel,
+    given: Any = None,
+    *,
+    pairs: bool = True,
+    draws: int = DRAWS,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Moments:
+    """Return the means and correlations of the visible units.
+
+    Unlike the weights, these are the same for every relabelling of the hidden units. They are exact
+    where a layer, or the cells that are not given, can be enumerated.
+
+    Parameters
+    ----------
+    machine : Machine
+    given : dict, row or table, optional
+        Values by column, or rows with NaN for the cells that are not given.
+    pairs : bool
+        Whether to compute covariances and correlations, which take far more room than means.
+    draws : int
+        The number of checked draws to average where the exact sum is too costly.
+    random_seed : int or Generator, optional
+    progressbar : bool
+
+    Returns
+    -------
+    Moments
+
+    Examples
+    --------
+    >>> import pymc_rbm as pr
+    >>> visible, hidden = pr.layers.Bernoulli([-2.0, -2.0]), pr.layers.Bernoulli([-4.0])
+    >>> machine = pr.Machine(visible, hidden, [[4.0], [4.0]])
+    >>> pr.moments(machine).mean.round(2), pr.moments(machine, given={0: 1}).mean.round(2)
+    (array([0.5, 0.5]), array([1.  , 0.79]))
+    """
+    table = broadcast_table(machine, _given_table(concrete(machine), given))
+    width, rng = len(table.columns), np.random.default_rng(random_seed)
+    refuse_past(MAX_CELLS / 8, len(table) * width**2 * pairs, "cells", "Without pairs=False, this")
+    mean, error, covariance = conditional_moments(
+        machine, table, pairs, whole_number("draws", draws, 2), rng, progressbar
+    )
+    label = machine.labels.label_units
+    if covariance is None:
+        return Moments(label(mean, table, 1), label(error, table, 1), None, None)
+    sd = np.sqrt(np.einsum("nii->ni", covariance))
+    with np.errstate(invalid="ignore"):
+        correlation = np.clip(covariance / (sd[:, :, None] * sd[:, None]), -1, 1)
+    return Moments(
+        label(mean, table, 1),
+        label(error, table, 1),
+        label(covariance, table, 2),
+        label(correlation, table, 2),
+    )
+
+
+def _given_table(machine: EnergyModel, given: Any) -> Table:
+    if given is not None and not isinstance(given, Mapping | pd.Series):
+        return machine.read(given)
+    names, row = machine.labels.index, np.full(len(machine.labels), np.nan)
+    for name, value in ({} if given is None else given).items():
+        if name not in names:
+            raise ValueError(f"given= names {name!r}, which is not one of the machine's columns.")
+        place = names.get_loc(name)
+        row[place] = machine.labels.state_of(place, value)
+    return machine.read(row)
+
+
+def conditional_moments(
+    model: EnergyModel,
+    table: Table,
+    pairs: bool,
+    draws: int,
+    rng: np.random.Generator,
+    progressbar: bool,
+) -> tuple[NDArray, NDArray, NDArray | None]:
+    """Return each row's means, their errors and, if asked, covariances, given its observed cells."""
+    width = len(table.columns)
+    means, errors = np.empty((len(table), width)), np.zeros((len(table), width))
+    covariances = np.zeros((len(table), width, width)) if pairs else None
+    with (
+        thread_pool(),
+        progress_bar("Summing over gaps", np.sum(table.filled < width), progressbar) as advance,
+    ):
+        for chunk in row_chunks(len(table), width):
+            means[chunk] = states = table.take(chunk)
+            for rows, gaps, conditional, _ in conditionals(model.rows(chunk, table.shape), states):
+                rows = chunk.start + rows[:, None]
+                means[rows, gaps], errors[rows, gaps], found = _moments(
+                    conditional, pairs, draws, rng
+                )
+                if covariances is not None:
+                    covariances[rows[..., None], gaps[:, :, None], gaps[:, None]] = found
+                advance(len(rows))
+    return means, errors, covariances
+
+
+def _moments(
+    model: EnergyModel, pairs: bool, draws: int, rng: np.random.Generator
+) -> tuple[Any, Any, Any]:
+    model = model.rows(slice(None))
+    exact = is_enumerable(model, 2.0**26)
+    means, errors = (exact_means(model), 0.0) if exact else (None, None)
+    if means is not None and not (pairs and covariance_cost(model) > CHEAP):
+        return means, errors, exact_covariances(model, means) if pairs else None
+    found = []
+    for rows in row_chunks(model.n_members, draws * model.visible.width // 16):
+        states = draw_states(model.rows(rows), (draws, rows.stop - rows.start), rng)[0].swapaxes(
+            0, 1
+        )
+        mean = states.mean(1)
+        covariance = np.empty((len(mean), 0))
+        if pairs:
+            centred = states - mean[:, None]
+            with single_threaded_blas():
+                covariance = centred.mT @ centred / (draws - 1)
+        found.append((mean, np.maximum(states.std(1), draws**-0.5) / np.sqrt(draws), covariance))
+    sampled, sampled_errors, covariances = map(np.concatenate, zip(*found, strict=True))
+    return (sampled, sampled_errors, covariances) if means is None else (means, errors, covariances)

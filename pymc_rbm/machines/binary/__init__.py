@@ -1,0 +1,1 @@
+"""The operations of a machine with two binary layers, on the numba kernels."""

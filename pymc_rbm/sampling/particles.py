@@ -1,0 +1,118 @@
+"""Weighted draws that follow a moving machine, and estimate how its log Z changes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.equilibrium import draw_states
+
+POPULATIONS = 4
+_SWEEPS = 4
+_RESAMPLE_BELOW = 0.85
+# One particle in 32 is heated and cooled again in each refresh, which lets it change its mode.
+_HEATED_SHARE = 32
+_HEATING = np.interp(np.arange(96), [0, 47, 94], [1, 0.2, 1]).astype(np.float32)
+
+
+class Particles:
+    """Independent populations for each row of biases, laid out as ``(rows, populations, size)``.
+
+    They live on the narrower layer, with the wider one summed out. `counts` says how many rows of
+    data multiply each log Z.
+    """
+
+    def __init__(
+        self, model: EnergyModel, counts: NDArray, size: int, rng: np.random.Generator
+    ) -> None:
+        self.counts, self.rng, self.refreshes = counts, rng, 0
+        model = model.narrowed()[0]
+        states = draw_states(model, (POPULATIONS * size, model.n_members), rng)[0].swapaxes(0, 1)
+        self._settle(model, states.reshape(len(states), POPULATIONS, size, -1), None)
+
+    @property
+    def size(self) -> int:
+        """The number of particles in each population of each row."""
+        return self.weights.shape[-1]
+
+    def _settle(self, model: EnergyModel, states: NDArray, weights: NDArray | None) -> None:
+        shape = states.shape[:3]
+        self.states, self.weights = (
+            states,
+            np.full(shape, 1 / shape[2]) if weights is None else weights,
+        )
+        self.scored = model.scored(states.reshape(-1, states.shape[-1]))
+        self.origin = self.scored.aim(model).reshape(shape)
+
+    def look(self, model: EnergyModel) -> tuple[float, dict[str, NDArray]]:
+        """Return counts times the change in log Z since the last refresh, and its gradient.
+
+        This also sets `share`: how much of the effective sample size is left.
+        """
+        model, restore = model.narrowed()
+        self.changes = self.scored.aim(model).reshape(self.origin.shape) - self.origin
+        peak = self.changes.max((1, 2), keepdims=True)
+        weights = self.weights * np.exp(self.changes - peak)
+        totals = weights.sum((1, 2), keepdims=True)
+        weights /= totals
+        before = np.square(self.weights).sum((1, 2)) / POPULATIONS**2
+        self.share = float(np.average(before / np.square(weights).sum((1, 2)), weights=self.counts))
+        change = self.counts @ (np.log(totals / POPULATIONS) + peak).ravel()
+        return float(change), restore(
+            self.scored.gradient((self.counts[:, None, None] * weights).ravel())
+        )
+
+    def noise(self) -> tuple[float, float]:
+        """Return, along the last look, the variance of the estimated logp and the data's curvature.
+
+        Their ratio is data rows per effective particle. The variance comes from the differences
+        between populations, and so includes whatever makes particles alike.
+        """
+        means = (self.weights * self.changes).sum(2)
+        spread = (
+            (self.weights * np.square(self.changes - means.mean(1)[:, None, None])).sum(2).mean(1)
+        )
+        variance = self.counts**2 @ means.var(1, ddof=1) / POPULATIONS
+        return float(variance), float(self.counts @ spread)
+
+    def refresh(self, model: EnergyModel, size: int) -> None:
+        """Carry the weights over to a machine, resample if they have degraded, and run sweeps."""
+        model, states = model.narrowed()[0], self.states
+        changes = self.scored.aim(model).reshape(self.origin.shape) - self.origin
+        weights = self.weights * np.exp(changes - changes.max(2, keepdims=True))
+        weights /= weights.sum(2, keepdims=True)
+        even = size == self.size and np.mean(1 / np.square(weights).sum(2)) > _RESAMPLE_BELOW * size
+        if not even:
+            states = self._resampled(weights, size)
+        chains = model.chains(self._heated(model, states).reshape(-1, states.shape[-1]), self.rng)
+        chains.sweep(_SWEEPS)
+        self._settle(model, chains.visible.reshape(states.shape), weights if even else None)
+
+    def _resampled(self, weights: NDArray, size: int) -> NDArray:
+        # Systematic resampling within each population, all in one search.
+        groups = np.arange(weights[..., 0].size)[:, None]
+        edges = weights.reshape(len(groups), -1).cumsum(1)
+        edges = edges / edges[:, -1:] + groups
+        marks = groups + (self.rng.random(groups.shape) + np.arange(size)) / size
+        chosen = np.searchsorted(edges.ravel(), marks.ravel())
+        return self.states.reshape(-1, self.states.shape[-1])[chosen].reshape(
+            *weights.shape[:2], size, -1
+        )
+
+    def _heated(self, model: EnergyModel, states: NDArray) -> NDArray:
+        # A tempered transition (Neal, 1996), which leaves the machine's distribution as it is.
+        by_row = states.reshape(len(states), -1, states.shape[-1]).copy()
+        if self.refreshes % 50 == 0:
+            sample = by_row[:, :: max(by_row[..., 0].size // 2000, 1)]
+            self.base = model.base(sample.reshape(-1, sample.shape[-1]), self.rng)
+        chosen = by_row[:, self.refreshes % _HEATED_SHARE :: _HEATED_SHARE]
+        self.refreshes += 1
+        if chosen.size:
+            chains = model.chains(chosen.reshape(-1, chosen.shape[-1]), self.rng, self.base)
+            log_ratio = np.einsum(
+                "cs,s->c", chains.temper(_HEATING[None])[:, :-1], np.diff(_HEATING)
+            )
+            accepted = (-self.rng.exponential(size=len(log_ratio)) < log_ratio).reshape(
+                chosen.shape[:2]
+            )
+            chosen[accepted] = chains.visible.reshape(chosen.shape)[accepted]
+        return by_row.reshape(states.shape)
