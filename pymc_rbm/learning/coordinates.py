@@ -9,6 +9,9 @@ in a few updates. Chains cannot follow, their gradient goes stale, and the weigh
 Dividing the step by the variance, as the natural gradient does, leaves them time.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,32 +62,39 @@ class Centring:
         # For each layer, its running mean and the latest gradient in a field on it.
         self.offsets = {part: np.zeros((2, width), np.float32) for part, width in widths.items()}
 
-    def observe(self, statistics: dict[str, NDArray], signed: NDArray) -> None:
-        """Take in the states of one update."""
-        both = np.stack([np.maximum(signed, 0), signed])
+    def observe(self, statistics: dict[str, NDArray]) -> None:
+        """Take in one batch of data. Chains stay out of it: where they stray, nothing is damped."""
         for part, rows in statistics.items():
-            offset, (mean, field) = self.offsets[part], both @ rows
-            offset[0] += max(_OFFSET_RATE, 1 / (self.updates + 1)) * (mean - offset[0])
-            offset[1] = field
+            mean = self.offsets[part][0]
+            mean += max(_OFFSET_RATE, 1 / (self.updates + 1)) * (rows.mean(0) - mean)
             if self.updates % _UPDATES_PER_LOOK == 0 or self.updates < 4 * _UPDATES_PER_LOOK:
-                # Data only: where the chains stray, the full force is needed to bring them back.
-                self.directions[part].observe(rows[signed > 0].astype(np.float32))
+                self.directions[part].observe(rows.astype(np.float32))
         self.updates += 1
 
     def centre(
-        self, name: str, slope: NDArray, weights: NDArray, decay: float, out: NDArray
+        self,
+        name: str,
+        slope: NDArray,
+        fields: Mapping[str, Any],
+        weights: NDArray,
+        decay: float,
+        out: NDArray,
     ) -> None:
-        """Write the centred gradient of a weight matrix, with its decay."""
+        """Write a weight matrix's centred gradient, given those in a field on each layer."""
+        for part in self.couplings[name]:
+            self.offsets[part][1] = fields[part]
         centre(slope, weights, decay, *(self.offsets[part] for part in self.couplings[name]), out)
 
     def restore(self, model: EnergyModel, steps: dict[str, NDArray]) -> None:
         """Damp centred steps and turn them, in place, into steps in the model's parameters."""
-        for part, directions in self.directions.items():
-            if steps[f"{part}_bias"].shape == directions.axes.shape[:1]:
-                directions.damp_columns(steps[f"{part}_bias"])
+        biases = {part: steps[f"{part}_bias"] for part in model.parts if f"{part}_bias" in steps}
+        for part, step in biases.items():
+            if step.shape == self.offsets[part][0].shape:
+                self.directions[part].damp_columns(step)
         for name, parts in self.couplings.items():
             self.directions[parts[0]].damp_rows(steps[name])
             self.directions[parts[1]].damp_columns(steps[name])
             fields = uncentre(steps[name], *(self.offsets[part][0] for part in parts))
             for part, field in zip(parts, fields, strict=True):
-                steps[f"{part}_bias"] += getattr(model, part).bias_for(field)
+                if part in biases:
+                    biases[part] += getattr(model, part).bias_for(field)

@@ -4,26 +4,18 @@ import time
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
-from numpy.typing import NDArray
-from scipy.special import expit
 
-from pymc_rbm.layers import Bernoulli
-from pymc_rbm.learning.batches import Batches
+from pymc_rbm.learning.from_table import TableObjective
+from pymc_rbm.learning.in_model import ModelObjective
 from pymc_rbm.learning.loop import climb
-from pymc_rbm.learning.methods import METHODS, Method
-from pymc_rbm.learning.monitor import Monitor
-from pymc_rbm.learning.objective import TableObjective
+from pymc_rbm.learning.methods import CD, METHODS, Method
 from pymc_rbm.learning.optimizers import OPTIMIZERS, Optimizer
 from pymc_rbm.learning.own_chains import trace_chains
 from pymc_rbm.learning.result import Fit
-from pymc_rbm.limits import MAX_UNITS, MAX_WEIGHTS, MAX_WORK, positive, refuse_past, whole_number
-from pymc_rbm.machines import EnergyModel, Hints, Machine
+from pymc_rbm.limits import whole_number
 from pymc_rbm.sampling.sweeps import Seed
-from pymc_rbm.tables import Table, read_table
-
-_SAMPLE_CELLS = 2**23
-_STARTS = 64
 
 
 def fit(
@@ -34,13 +26,15 @@ def fit(
     method: str | Method = "pt",
     optimizer: str | Optimizer = "adam",
     updates: int | None = None,
-    batch_size: int = 128,
+    batch_size: int | None = None,
     weight_decay: float | None = None,
+    model: pm.Model | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Fit:
     """Learn a machine by stochastic maximum likelihood.
 
+    With no data, inside a PyMC model, it finds a local mode of that model's posterior instead.
     Ctrl-C ends the run early, and returns the fit so far.
 
     Parameters
@@ -58,11 +52,13 @@ def fit(
         How a gradient becomes an update: `learning.Adam`.
     updates : int, optional
         By default from 3,000 to 20,000, growing with the number of rows.
-    batch_size : int
-        Rows in each update.
+    batch_size : int, optional
+        Rows in each update: 128 by default.
     weight_decay : float, optional
         The penalty on half the squared weights, for each row. The default, one over the number of
         rows, is a standard normal prior.
+    model : Model, optional
+        For a mode, if not called inside the model's ``with`` block.
     random_seed : int or Generator, optional
     progressbar : bool
 
@@ -80,50 +76,53 @@ def fit(
     """
     rng, began = np.random.default_rng(random_seed), time.perf_counter()
     method, optimizer = _part("method", method, METHODS), _part("optimizer", optimizer, OPTIMIZERS)
-    n_hidden, batch_size = (
-        whole_number("n_hidden", n_hidden),
-        whole_number("batch_size", batch_size),
-    )
-    tables = _read(data, valid, n_hidden)
-    table, rows = tables["train"], np.flatnonzero(tables["train"].filled)
-    updates = _default_updates(len(rows)) if updates is None else whole_number("updates", updates)
-    decay = (
-        1 / len(rows)
-        if weight_decay is None
-        else weight_decay and positive("weight_decay", weight_decay)
-    )
-    count = min(len(rows), max(_SAMPLE_CELLS // (len(table.columns) + n_hidden), 256))
-    sample = np.sort(rng.choice(rows, count, replace=False))
-    start = _first_machine(table.take(sample), n_hidden, rng)
-    refuse_past(
-        MAX_WORK, updates * 1000 * int(start.sweep_cost), "operations", f"updates={updates}"
-    )
+    updates = None if updates is None else whole_number("updates", updates)
+    table_options = {
+        "n_hidden": n_hidden,
+        "valid": valid,
+        "batch_size": batch_size,
+        "weight_decay": weight_decay,
+    }
+    objective: TableObjective | ModelObjective
+    if data is None:
+        objective = ModelObjective(
+            _checked_model(model, method, table_options), method, updates, rng
+        )
+    elif model is not None or isinstance(data, pm.Model):
+        raise TypeError("Pass either data and n_hidden, or model= by keyword.")
+    else:
+        objective = TableObjective(data, method, updates, rng, **table_options)
+    planned = objective.monitor.n_updates
+    done = climb(objective, optimizer, planned, progressbar)
 
-    batches, monitor = Batches(table, batch_size, start, rng), Monitor(updates, tables)
-    objective = TableObjective(
-        start, batches, method.start(start, batches.next(start), rng), decay, monitor
-    )
-    done = climb(objective, optimizer, updates, progressbar)
-
-    machine = objective.model.snapshot()
-    hints = _hints(machine, batches.complete(sample, machine), objective.states, monitor, rng)
-    machine = machine.annotated(columns=table.columns, hints=hints)
+    machine, point, facts = objective.finish()
+    single = machine.rows(0)
     groups = {
-        "posterior": trace_chains(machine, 40 * done * machine.sweep_cost, rng),
-        "learning": monitor.dataset(),
+        "posterior": trace_chains(single, 40 * done * single.sweep_cost, rng),
+        "learning": objective.monitor.dataset(),
     }
     run = {
         "method": repr(method),
         "optimizer": repr(optimizer),
         "updates": done,
-        "planned_updates": updates,
-        "weight_decay": float(decay),
-        "rows": len(rows),
-        "empty_rows": len(table) - len(rows),
-        "gaps": len(rows) * len(table.columns) - int(table.filled.sum()),
-        "seconds": time.perf_counter() - began,
+        "planned_updates": planned,
     }
-    return Fit(machine, xr.DataTree.from_dict({"/": xr.Dataset(attrs=run), **groups}))
+    run |= facts | {"seconds": time.perf_counter() - began}
+    return Fit(machine, xr.DataTree.from_dict({"/": xr.Dataset(attrs=run), **groups}), point)
+
+
+def _checked_model(
+    model: pm.Model | None, method: Method, table_options: dict[str, Any]
+) -> pm.Model:
+    if (model := model or pm.Model.get_context(error_if_none=False)) is None:
+        raise TypeError("Pass data and n_hidden, or call fit() inside a model's `with` block.")
+    if given := [name for name, value in table_options.items() if value is not None]:
+        raise ValueError(
+            f"{given[0]}= is for learning from a table. A model brings its own data, sizes and priors."
+        )
+    if isinstance(method, CD):
+        raise ValueError("A model's mode needs persistent chains: method='pt' or 'pcd'.")
+    return model
 
 
 def _part(argument: str, choice: Any, named: dict[str, Any]) -> Any:
@@ -134,43 +133,3 @@ def _part(argument: str, choice: Any, named: dict[str, Any]) -> Any:
             f"{argument} must be one of {list(named)} or an object like them, not {choice!r}."
         )
     return choice
-
-
-def _read(data: Any, valid: Any, n_hidden: int) -> dict[str, Table]:
-    tables = {"train": read_table(data)}
-    if len(tables["train"].shape) != 1:
-        raise ValueError(
-            f"data must be a table of rows and columns, but its shape is {np.shape(data)}. Flatten "
-            "each observation into one row, as by data.reshape(len(data), -1)."
-        )
-    refuse_past(
-        MAX_WEIGHTS, len(tables["train"].columns) * n_hidden, "weights", f"n_hidden={n_hidden}"
-    )
-    refuse_past(MAX_UNITS, n_hidden, "hidden units", f"n_hidden={n_hidden}")
-    if valid is not None:
-        tables["valid"] = read_table(valid, tables["train"].columns)
-    for name, table in tables.items():
-        if not table.filled.any():
-            raise ValueError(f"Every cell of {'data' if name == 'train' else name} is missing.")
-    return tables
-
-
-def _default_updates(n_rows: int) -> int:
-    return int(np.clip(round(200 * n_rows**0.5, -3), 3000, 20_000))
-
-
-def _first_machine(states: NDArray, n_hidden: int, rng: np.random.Generator) -> Machine:
-    visible = Bernoulli(np.zeros(states.shape[1])).matching(states)
-    W = rng.normal(0, 0.01, (visible.width, n_hidden))
-    # The hidden units start half on, whichever value of a column is called 1.
-    return Machine(visible, Bernoulli(-np.einsum("v,vh->h", expit(visible.bias), W)), W)
-
-
-def _hints(
-    machine: EnergyModel, data: NDArray, states: NDArray, monitor: Monitor, rng: np.random.Generator
-) -> Hints:
-    # Chains from the data show where its modes are. The rows themselves are not kept.
-    from_data = machine.chains(data[rng.choice(len(data), _STARTS)], rng)
-    from_data.sweep(50)
-    starts = np.concatenate([from_data.visible, states[:_STARTS]])
-    return Hints(machine.base(data, rng), starts, tuple(monitor.checkpoints))

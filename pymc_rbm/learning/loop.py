@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.learning.optimizers import Optimizer
+from pymc_rbm.limits import MAX_WORK, refuse_past
+from pymc_rbm.machines import EnergyModel
 from pymc_rbm.progress import progress_bar
 
 RECORDS = 100
@@ -29,6 +31,23 @@ class Objective(Protocol):
 
     def record(self, update: int) -> None:
         """Note how learning stands, without changing its course."""
+
+
+def split_like(flat: NDArray, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
+    """Return views of a flat vector, named and shaped like `arrays`."""
+    pieces = np.split(flat, np.cumsum([array.size for array in arrays.values()])[:-1])
+    return {
+        name: piece.reshape(arrays[name].shape) for name, piece in zip(arrays, pieces, strict=True)
+    }
+
+
+def default_updates(updates: int | None, n_rows: int, model: EnergyModel) -> int:
+    """Return the number of updates, if that can finish."""
+    updates = updates or int(np.clip(round(200 * n_rows**0.5, -3), 3000, 20_000))
+    refuse_past(
+        MAX_WORK, updates * 1000 * int(model.sweep_cost), "operations", f"updates={updates}"
+    )
+    return updates
 
 
 def climb(objective: Objective, optimizer: Optimizer, updates: int, progressbar: bool) -> int:

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from pymc_rbm.enumeration import exact_log_z
 from pymc_rbm.likelihood.probability import log_mass
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Hints
 from pymc_rbm.tables import Table
 
 _TRACED_CHAINS = 32
 _SCORES = 20
+_STARTS = 64
 _WORK_PER_SCORE = 2.0**28
 _CHECKPOINTS = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # shares of the run, which is fastest at first
 
@@ -46,14 +47,24 @@ class Monitor:
         for name, value in point.items():
             self.curves[name, "update"].append(value)
         self.curves["chain_free_energy", "update", "particle"].append(free_energy[:_TRACED_CHAINS])
-        if not self.tables:
+        if model.batch_shape:
             return
         if sum(update >= share * self.n_updates for share in _CHECKPOINTS) > len(self.checkpoints):
             self.checkpoints.append(model.snapshot(np.float32))
-        if update * _SCORES // self.n_updates > len(self.coords["scored_update"]):
+        if self.tables and update * _SCORES // self.n_updates > len(self.coords["scored_update"]):
             self.coords["scored_update"].append(update)
             for name, score in _scores(model, self.tables).items():
                 self.curves[name, "scored_update"].append(score)
+
+    def hints(
+        self, machine: EnergyModel, data: NDArray, states: NDArray, rng: np.random.Generator
+    ) -> Hints:
+        """Return what will help to anneal the final machine, given some data and its chains."""
+        # Chains from the data show where its modes are. The rows themselves are not kept.
+        from_data = machine.chains(data[rng.choice(len(data), _STARTS)], rng)
+        from_data.sweep(50)
+        starts = np.concatenate([from_data.visible, states[:_STARTS]])
+        return Hints(machine.base(data, rng), starts, tuple(self.checkpoints))
 
     def dataset(self) -> xr.Dataset:
         """Return the curves."""
@@ -61,6 +72,16 @@ class Monitor:
             name: (dims, np.array(values, float)) for (name, *dims), values in self.curves.items()
         }
         return xr.Dataset(curves, {dim: marks for dim, marks in self.coords.items() if marks})
+
+
+def table_facts(filled: NDArray, width: int) -> dict[str, int]:
+    """Count rows and gaps, from the number of observed cells in each row."""
+    n_rows = int(np.count_nonzero(filled))
+    return {
+        "rows": n_rows,
+        "empty_rows": filled.size - n_rows,
+        "gaps": n_rows * width - int(filled.sum()),
+    }
 
 
 def _scores(model: EnergyModel, tables: dict[str, Table]) -> dict[str, float]:

@@ -60,6 +60,8 @@ class Fit:
             f"  Run: {run['updates']:,} updates in {run['seconds']:.1f} s ({ending})",
             f"  Method: {run['method']}, {run['optimizer']}",
         ]
+        if self.point:
+            lines.append(f"  Mode found for: {some(list(self.point))}")
         for name, curve in self.idata["learning"].data_vars.items():
             if str(name).endswith("likelihood"):
                 part, measure = str(name).split("_", 1)

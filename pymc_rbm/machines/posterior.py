@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any
 
@@ -87,7 +87,13 @@ def _named_table(machine: EnergyModel, data: Any) -> Table:
         if isinstance(table.source, pd.DataFrame):
             coords = {"row": table.source.index.to_flat_index().rename("row")}
     cells = np.broadcast_to(0, (*table.shape, len(table.columns)))
-    return replace(table, source=machine.labels.data_array(cells, dims, coords))
+    return Table(
+        table.values,
+        table.columns,
+        table.shape,
+        table.filled,
+        machine.labels.data_array(cells, dims, coords),
+    )
 
 
 def _size(result: Any) -> int:

@@ -62,7 +62,8 @@ def machines_at(
         )
     by_rows = any(n != 1 for _, rows, _ in parameters for n in rows)
     arrays = [x if by_rows else x.reshape(shape + core) for x, _, core in parameters]
-    return found.plain.owner.op.model(arrays).annotated(columns=_columns(model, name, found))
+    machine = found.plain.owner.op.model(arrays)
+    return machine.annotated(columns=_columns(model, name, machine.visible.n_units))
 
 
 def plain_dims(model: pm.Model, name: str) -> tuple:
@@ -72,8 +73,8 @@ def plain_dims(model: pm.Model, name: str) -> tuple:
     return tuple(dims[k] for k in np.argsort(found.axes)) if found.axes else tuple(dims)
 
 
-def _columns(model: pm.Model, name: str, found: Any) -> Columns:
-    columns = getattr(model[name].tag, "columns", None) or Columns.plain(found.plain.type.shape[-1])
+def _columns(model: pm.Model, name: str, width: int) -> Columns:
+    columns = getattr(model[name].tag, "columns", None) or Columns.plain(width)
     dim = plain_dims(model, name)[-1]
     if dim is None:
         return columns

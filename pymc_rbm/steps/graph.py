@@ -98,7 +98,7 @@ class PointFunction:
     def __init__(self, outputs: Sequence[Variable], compile_kwargs: dict[str, Any] | None) -> None:
         inputs = free_roots(outputs)
         self.names, self.fixed = [x.name for x in inputs], not inputs
-        if all(_is_trivial(x) for x in outputs) and self.fixed:
+        if all(unwrapped(x).owner is None for x in outputs) and self.fixed:
             self.function: Any = _Constants(outputs)
         else:
             self.function = pm.compile(inputs, list(outputs), **(compile_kwargs or {}))
@@ -108,9 +108,15 @@ class PointFunction:
         return self.function(*[point[name] for name in self.names])
 
 
-def _is_trivial(x: Variable) -> bool:
-    views = DimShuffle | SpecifyShape
-    return x.owner is None or (isinstance(x.owner.op, views) and _is_trivial(x.owner.inputs[0]))
+def unwrapped(x: Variable) -> Variable:
+    """Return what lies behind any padding with axes, and any promise about the shape."""
+    while x.owner and (isinstance(x.owner.op, SpecifyShape) or _only_pads(x.owner.op)):
+        x = x.owner.inputs[0]
+    return x
+
+
+def _only_pads(op: Any) -> bool:
+    return isinstance(op, DimShuffle) and list(op.shuffle) == list(range(op.input_ndim))
 
 
 class _Constants:

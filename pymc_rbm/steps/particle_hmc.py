@@ -58,8 +58,8 @@ class ParticleHMC(BlockedStep):
     Notes
     -----
     Its statistics are `particle_noise`, `n_particles`, `particle_share` (of their effective size
-    that a trajectory left), `stopped` (by too little of that), `diverging`, `acceptance_rate`,
-    `step_size` and `n_steps`.
+    that a trajectory left), `particle_stopped` (by too little of that), `particle_acceptance`,
+    `particle_step_size`, `particle_steps` and `diverging`.
 
     Examples
     --------
@@ -78,11 +78,11 @@ class ParticleHMC(BlockedStep):
         "particle_noise": (float, []),
         "n_particles": (int, []),
         "particle_share": (float, []),
-        "stopped": (bool, []),
+        "particle_stopped": (bool, []),
         "diverging": (bool, []),
-        "acceptance_rate": (float, []),
-        "step_size": (float, []),
-        "n_steps": (int, []),
+        "particle_acceptance": (float, []),
+        "particle_step_size": (float, []),
+        "particle_steps": (int, []),
     }
     _state_class: ClassVar = StepMethodState
 
@@ -201,7 +201,7 @@ class ParticleHMC(BlockedStep):
                 position = self._begin(position, point)
             start = self._look(position, point)
             end, stats = self._trajectory(start, point)
-            accepted = self.rng.random() < stats["acceptance_rate"]
+            accepted = self.rng.random() < stats["particle_acceptance"]
             place = end if accepted else start
             self._renew(place, stats)
         return point | self.cut.unflatten(place.position), [stats]
@@ -229,23 +229,23 @@ class ParticleHMC(BlockedStep):
         failed = diverging or (stopped and not self.tune)
         self.too_long = stopped or place.share < _AIM_ABOVE or travelled @ momentum < 0
         return place, {
-            "acceptance_rate": 0.0 if failed else float(np.exp(min(-error, 0))),
+            "particle_acceptance": 0.0 if failed else float(np.exp(min(-error, 0))),
             "particle_share": place.share,
-            "stopped": stopped,
+            "particle_stopped": stopped,
             "diverging": diverging,
-            "step_size": size,
-            "n_steps": len(self.gradients),
+            "particle_step_size": size,
+            "particle_steps": len(self.gradients),
         }
 
     def _renew(self, place: _Place, stats: dict[str, Any]) -> None:
         assert self.tuning is not None
-        if not (stats["stopped"] or stats["diverging"]):
+        if not (stats["particle_stopped"] or stats["diverging"]):
             self.noises += 0.03 * (
                 np.reshape([cloud.noise() for cloud in self.particles], (-1, 2)) - self.noises
             )
         noises = self.noises[:, 0] / (self.noises[:, 1] + 1e-300)
         window_ended = self.tune and self.tuning.update(
-            place.position, self.gradients, stats["acceptance_rate"], self.too_long
+            place.position, self.gradients, stats["particle_acceptance"], self.too_long
         )
         if window_ended and self.tuning.done > 0.3 * self.n_tune:
             held = [cloud.weights.size / cloud.counts.sum() for cloud in self.particles]

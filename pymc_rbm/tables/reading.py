@@ -1,6 +1,7 @@
 """The one place where users' data become unit states."""
 
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -26,7 +27,8 @@ def read_table(data: Any, known: Columns | None = None) -> Table:
         return data
     if isinstance(data, str | PathLike):
         raise TypeError("Expected a table, not a path. Read the file first, as by pandas.read_csv.")
-    data = _in_known_order(_as_container(data), known)
+    given = _as_container(data)
+    data = _in_known_order(given, known)
     if data.ndim == 0 or 0 in data.shape:
         lack = "rows" if data.ndim and 0 in data.shape[:-1] else "columns"
         raise ValueError(f"The table has no {lack}: its shape is {data.shape}.")
@@ -45,7 +47,16 @@ def read_table(data: Any, known: Columns | None = None) -> Table:
     elif values.dtype == bool and isinstance(data, pd.DataFrame):
         columns = replace(columns, levels=(TRUTH,) * len(columns))
     filled, columns = _check_numbers(values, columns, known)
-    return Table(values, columns, data.shape[:-1], filled, source)
+    table = Table(values, columns, data.shape[:-1], filled, source)
+    return table if data is given else replace(table, restore=partial(_arranged_like, given))
+
+
+def _arranged_like(given: Any, result: Any) -> Any:
+    if isinstance(given, pd.DataFrame):
+        return result[given.columns]
+    unit_dim = result.dims[-1]
+    labels = {unit_dim: given.indexes[unit_dim]} if unit_dim in given.indexes else {}
+    return result.sel(labels).transpose(*given.dims)
 
 
 def _as_container(data: Any) -> Any:

@@ -42,6 +42,8 @@ class Table:
     shape: tuple[int, ...]
     filled: NDArray
     source: pd.DataFrame | xr.DataArray | None = None
+    #: Puts a result's columns back in the order, and its dimensions in the places, that they came in.
+    restore: Callable[[Any], Any] = lambda result: result
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -91,16 +93,19 @@ class Table:
     def label_numbers(self, values: NDArray) -> Any:
         """Return a number for every cell in this table's own form."""
         if isinstance(self.source, pd.DataFrame):
-            return pd.DataFrame(values, self.source.index, self.source.columns)
+            return self.restore(pd.DataFrame(values, self.source.index, self.source.columns))
         values = values.reshape(*self.shape, -1)
-        return values if self.source is None else self.source.copy(data=values)
+        return values if self.source is None else self.restore(self.source.copy(data=values))
 
     def label_cells(self, states: NDArray) -> Any:
         """Return unit states for every cell in this table's own form and values."""
         if isinstance(self.source, pd.DataFrame):
             frame = self.columns.frame(states, self.source.index)
             own = self.source.dtypes.items()
-            return frame.astype({name: kind for name, kind in own if _can_hold(kind, frame[name])})
+            frame.columns = self.source.columns
+            return self.restore(
+                frame.astype({name: kind for name, kind in own if _can_hold(kind, frame[name])})
+            )
         return self.label_numbers(self.columns.decode(states))
 
 

@@ -1,0 +1,169 @@
+"""A PyMC model's logp as something for the loop to climb."""
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+from pytensor.graph import Variable
+
+from pymc_rbm.learning.coordinates import Centring
+from pymc_rbm.learning.loop import default_updates, split_like
+from pymc_rbm.learning.methods import Method
+from pymc_rbm.learning.modes import check_mode_exists, is_gap
+from pymc_rbm.learning.monitor import Monitor, table_facts
+from pymc_rbm.machines import EnergyModel
+from pymc_rbm.posterior.machine import machines_at, rbm_variables
+from pymc_rbm.posterior.scores import observed_rows
+from pymc_rbm.sampling.equilibrium import draw_states
+from pymc_rbm.steps import BlockGibbs
+from pymc_rbm.steps.cut import CutModel
+from pymc_rbm.steps.graph import PointFunction, find_rbm, unwrapped, without_names
+
+_WATCHED_ROWS = 128
+
+
+def _some_draws(machine: EnergyModel, rng: np.random.Generator) -> NDArray:
+    shape = (max(_WATCHED_ROWS // machine.n_members, 1), machine.n_members)
+    return draw_states(machine, shape, rng)[0].swapaxes(0, 1).reshape(-1, machine.visible.n_units)
+
+
+class ModelObjective:
+    """logp without the Jacobian, as `pm.find_MAP` has it, for each row of the first observed RBM.
+
+    An exact log Z brings its own gradient, and for any other, states stand in. The gradient is
+    centred only once it is whole, priors included: centring a part of it would move the optimum.
+    Gaps in an observed RBM are redrawn in every update.
+    """
+
+    def __init__(
+        self, model: pm.Model, method: Method, updates: int | None, rng: np.random.Generator
+    ) -> None:
+        self.model, self.rng, values = model, rng, model.continuous_value_vars
+        self.point = model.initial_point(int(rng.integers(2**31)))
+        check_mode_exists(model, self.point)
+        observed = [item for item in rbm_variables(model).items() if item[1] in model.observed_RVs]
+        if not observed or not values:
+            raise ValueError(
+                "fit() needs a model with an observed RBM and a free continuous variable."
+            )
+        self.name, variable = observed[0]
+        self.data, found = observed_rows(model, variable), find_rbm(variable)
+        self.cut = CutModel(model, values, self.point, jacobian=False, everything=False)
+        start = self.cut.flatten(self.point)
+        self.parameters = (start + rng.normal(0, 0.01, len(start))).astype(
+            np.float32
+        )  # W = 0 is a saddle
+        self.slope = np.empty_like(self.parameters)
+        self.gap_steps = [
+            BlockGibbs([x], sweeps=2, model=model, rng=rng)
+            for x in model.free_RVs
+            if is_gap(x, model)
+        ]
+
+        machines = self.cut.machines(self.parameters.astype(float), self.point)
+        self.counts, self.states = (
+            self.cut.counts(start, self.point),
+            [_some_draws(m, rng) for m in machines],
+        )
+        self.stand_ins = [
+            method.start(m, states, rng) for m, states in zip(machines, self.states, strict=True)
+        ]
+
+        expressions, inputs = without_names(
+            model.replace_rvs_by_values(found.parameters), model.value_vars
+        )
+        self.op, self.machine_parameters = found.plain.owner.op, PointFunction(expressions, None)
+        self.centring = Centring(self._machine(), rng)
+        self.monitor = Monitor(
+            default_updates(updates, self.data[..., 0].size, self._machine()), {}
+        )
+        self._find_direct(expressions, [inputs[value.name] for value in values])
+
+    def _find_direct(self, expressions: list[Variable], values: list[Variable]) -> None:
+        # Centring can reach a parameter only if it is itself a variable, shared by all rows.
+        slopes = split_like(self.slope, {value.name: self.point[value.name] for value in values})
+        self.direct = {}
+        for (name, ndim), expression in zip(
+            self.op.structure.core_ndims.items(), expressions, strict=True
+        ):
+            if (source := unwrapped(expression)) in values and source.ndim == ndim:
+                self.direct[name] = slopes[source.name]
+        self.centred = all(name in self.direct for name in self.centring.couplings)
+
+    def _machine(self) -> EnergyModel:
+        self.point |= self.cut.unflatten(self.parameters)
+        return self.op.model(self.machine_parameters(self.point))
+
+    def _batch(self, rng: np.random.Generator) -> tuple[EnergyModel, NDArray]:
+        rows, flat = self.data.shape[:-1], self.data.reshape(-1, self.data.shape[-1])
+        chosen = rng.choice(len(flat), min(len(flat), _WATCHED_ROWS), replace=False)
+        machine, states = self._machine().rows(chosen, rows), flat[chosen]
+        if (gaps := np.isnan(states)).any():
+            chains = machine.chains(np.where(gaps, 0, states), rng, clamped=~gaps)
+            chains.sweep(4)
+            states = chains.visible
+        return machine, states
+
+    def gradient(self) -> NDArray:
+        flat, pulls = self.parameters.astype(float), []
+        self.point |= self.cut.unflatten(flat)
+        for step in self.gap_steps:
+            self.point = step.step(self.point)[0]
+        for k, machine in enumerate(self.cut.machines(flat, self.point)):
+            self.states[k], weights = self.stand_ins[k](machine, self.states[k])
+            scored, counts = machine.scored(self.states[k]), self.counts[k]
+            scored.aim(machine, with_masses=False)
+            pulls.append(
+                scored.gradient(
+                    weights * np.repeat(counts * len(counts), len(weights) // len(counts))
+                )
+            )
+        self.slope[...] = self.cut.rest(flat, self.point, pulls)[1] / self.data[..., 0].size
+        if self.centred:
+            self._centre()
+        return self.slope
+
+    def _centre(self) -> None:
+        machine, batch = self._batch(self.rng)
+        scored = machine.scored(batch)
+        scored.aim(machine, with_masses=False)
+        self.centring.observe(scored.statistics())
+        fields = {part: self.direct.get(f"{part}_bias", 0.0) for part in machine.parts}
+        for name in machine.couplings:
+            self.centring.centre(
+                name, self.direct[name], fields, self.direct[name], 0.0, self.direct[name]
+            )
+        self.latest = machine
+
+    def move(self, step: NDArray) -> None:
+        self.slope[...] = step
+        if self.centred:
+            self.centring.restore(self.latest, self.direct)
+        self.parameters += self.slope
+
+    def record(self, update: int) -> None:
+        rng = np.random.default_rng(update)
+        machine, batch = self._batch(np.random.default_rng(0))
+        if machine.parameters[next(iter(machine.couplings))].ndim > 2:
+            machine, batch = machine.rows(0), batch[:1]
+        chains = machine.chains(getattr(self, "watched", batch), rng)
+        chains.sweep(50)
+        earlier = chains.visible
+        chains.sweep(1)
+        self.watched = chains.visible
+        self.monitor.record(update, machine, batch, self.watched, earlier)
+
+    def finish(self) -> tuple[EnergyModel, dict, dict]:
+        """Return the machine, the continuous variables on their own scales, and facts about the data."""
+        model, (_, batch) = self.model, self._batch(self.rng)
+        variables = [model.values_to_rvs[value] for value in model.continuous_value_vars]
+        expressions = without_names(model.replace_rvs_by_values(variables), model.value_vars)[0]
+        values = PointFunction(expressions, None)(self.point)
+        point = {x.name: np.array(value) for x, value in zip(variables, values, strict=True)}
+        machine = machines_at(model, self.name, point, ()).snapshot()
+        hints = (
+            None
+            if machine.batch_shape
+            else self.monitor.hints(machine, batch, self.watched, self.rng)
+        )
+        facts = table_facts((~np.isnan(self.data)).sum(-1), self.data.shape[-1])
+        return machine.annotated(hints=hints), point, facts
