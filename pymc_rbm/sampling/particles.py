@@ -35,13 +35,18 @@ class Particles:
         return self.weights.shape[-1]
 
     def _settle(self, model: EnergyModel, states: NDArray, weights: NDArray | None) -> None:
-        shape = states.shape[:3]
-        self.states, self.weights = (
-            states,
-            np.full(shape, 1 / shape[2]) if weights is None else weights,
-        )
-        self.scored = model.scored(states.reshape(-1, states.shape[-1]))
-        self.origin = self.scored.aim(model).reshape(shape)
+        shape, flat = states.shape[:3], states.reshape(-1, states.shape[-1])
+        self.states = states
+        self.weights = np.full(shape, 1 / shape[2]) if weights is None else weights
+        places = np.arange(len(flat))
+        if shape[0] == 1:  # equal states are scored once
+            keys = np.einsum("nu,u->n", flat, np.random.default_rng(0).random(flat.shape[1]))
+            _, firsts, places = np.unique(keys, True, True)
+            flat = flat[firsts]
+        self.places, shares = places.reshape(shape), self.weights.ravel() / POPULATIONS
+        self.masses, self.squares = (np.bincount(places, x).reshape(shape[0], -1) for x in (shares, shares**2))
+        self.scored = model.scored(flat)
+        self.origin = self.scored.aim(model)
 
     def look(self, model: EnergyModel) -> tuple[float, dict[str, NDArray]]:
         """Return counts times the change in log Z since the last refresh, and its gradient.
@@ -49,17 +54,16 @@ class Particles:
         This also sets `share`: how much of the effective sample size is left.
         """
         model, restore = model.narrowed()
-        self.changes = self.scored.aim(model).reshape(self.origin.shape) - self.origin
-        peak = self.changes.max((1, 2), keepdims=True)
-        weights = self.weights * np.exp(self.changes - peak)
-        totals = weights.sum((1, 2), keepdims=True)
-        weights /= totals
-        before = np.square(self.weights).sum((1, 2)) / POPULATIONS**2
-        self.share = float(np.average(before / np.square(weights).sum((1, 2)), weights=self.counts))
-        change = self.counts @ (np.log(totals / POPULATIONS) + peak).ravel()
-        return float(change), restore(
-            self.scored.gradient((self.counts[:, None, None] * weights).ravel())
-        )
+        self.changes = self.scored.aim(model) - self.origin
+        changes = self.changes.reshape(self.masses.shape)
+        peak = changes.max(1, keepdims=True)
+        ratios = np.exp(changes - peak)
+        totals = (self.masses * ratios).sum(1, keepdims=True)
+        ratios /= totals
+        shares = self.squares.sum(1) / (self.squares * ratios**2).sum(1)
+        self.share = float(self.counts @ shares / self.counts.sum())
+        pulls = self.scored.gradient((self.counts[:, None] * self.masses * ratios).ravel())
+        return float(self.counts @ (np.log(totals) + peak).ravel()), restore(pulls)
 
     def noise(self) -> tuple[float, float]:
         """Return, along the last look, the variance of the estimated logp and the data's curvature.
@@ -67,17 +71,16 @@ class Particles:
         Their ratio is data rows per effective particle. The variance comes from the differences
         between populations, and so includes whatever makes particles alike.
         """
-        means = (self.weights * self.changes).sum(2)
-        spread = (
-            (self.weights * np.square(self.changes - means.mean(1)[:, None, None])).sum(2).mean(1)
-        )
+        changes = self.changes[self.places]
+        means = (self.weights * changes).sum(2)
+        spread = (self.weights * np.square(changes - means.mean(1)[:, None, None])).sum(2).mean(1)
         variance = self.counts**2 @ means.var(1, ddof=1) / POPULATIONS
         return float(variance), float(self.counts @ spread)
 
     def refresh(self, model: EnergyModel, size: int) -> None:
         """Carry the weights over to a machine, resample if they have degraded, and run sweeps."""
         model, states = model.narrowed()[0], self.states
-        changes = self.scored.aim(model).reshape(self.origin.shape) - self.origin
+        changes = (self.scored.aim(model) - self.origin)[self.places]
         weights = self.weights * np.exp(changes - changes.max(2, keepdims=True))
         weights /= weights.sum(2, keepdims=True)
         even = size == self.size and np.mean(1 / np.square(weights).sum(2)) > _RESAMPLE_BELOW * size

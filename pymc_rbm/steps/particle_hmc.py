@@ -1,5 +1,6 @@
 """The step method for the parameters of an RBM whose log Z cannot be enumerated."""
 
+import copy
 import inspect
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,10 +22,12 @@ from pymc_rbm.steps.cut import CutModel
 from pymc_rbm.steps.graph import Point, machine_parents
 from pymc_rbm.steps.hmc_tuning import Tuning
 
-# Past the first share of the particles' effective size the estimate of log Z is too low, and the
-# chain would run away. Warm-up keeps most trajectories above the second.
-_STOP_BELOW, _AIM_ABOVE = 0.4, 0.65
-_FIRST_PER_ROW, _MOST_PER_ROW, _FEWEST = 8, 200, 1024
+# Shares of the particles' effective size. Below the second, the estimate of log Z is too low and
+# the chain would run away.
+_REFRESH_BELOW, _STOP_BELOW = 0.8, 0.3
+_MOST_REFRESHES = 4
+_FIRST_PER_ROW, _FEWEST = 8, 1024
+_MOST_SURPLUS = 10  # times the particles that would do if they were independent
 _DIVERGENCE = 1000.0
 
 
@@ -48,7 +51,7 @@ class ParticleHMC(BlockedStep):
     vars : list of variables, optional
         By default, every continuous variable on which an RBM's parameters depend.
     target_noise : float
-        Rows of data for each effective particle. The default allows 7% at most.
+        Rows of data for each effective particle. The default allows 6% at most.
     particles : int, optional
         A fixed number of particles for each machine, in place of the adapted one.
     target_accept : float
@@ -57,8 +60,8 @@ class ParticleHMC(BlockedStep):
 
     Notes
     -----
-    Its statistics are `particle_noise`, `n_particles`, `particle_share` (of their effective size
-    that a trajectory left), `particle_stopped` (by too little of that), `particle_acceptance`,
+    Its statistics are `particle_noise`, `n_particles`, `particle_refreshes` (within a trajectory),
+    `particle_stopped` (by a step that outran the particles), `particle_acceptance`,
     `particle_step_size`, `particle_steps` and `diverging`.
 
     Examples
@@ -77,7 +80,7 @@ class ParticleHMC(BlockedStep):
     stats_dtypes_shapes: dict = {  # noqa: RUF012
         "particle_noise": (float, []),
         "n_particles": (int, []),
-        "particle_share": (float, []),
+        "particle_refreshes": (int, []),
         "particle_stopped": (bool, []),
         "diverging": (bool, []),
         "particle_acceptance": (float, []),
@@ -95,7 +98,7 @@ class ParticleHMC(BlockedStep):
         self,
         vars: Any = None,
         *,
-        target_noise: float = 0.05,
+        target_noise: float = 0.04,
         particles: int | None = None,
         target_accept: float = 0.8,
         model: pm.Model | None = None,
@@ -199,67 +202,72 @@ class ParticleHMC(BlockedStep):
             position = self.cut.flatten(point)
             if self.tuning is None:
                 position = self._begin(position, point)
-            start = self._look(position, point)
-            end, stats = self._trajectory(start, point)
-            accepted = self.rng.random() < stats["particle_acceptance"]
-            place = end if accepted else start
-            self._renew(place, stats)
+            start, before = self._look(position, point), [copy.copy(cloud) for cloud in self.particles]
+            place, stats = self._trajectory(start, point)
+            if self.rng.random() >= stats["particle_acceptance"]:
+                place, self.particles = start, before
+            if self.tune:
+                self._adapt(place, stats["particle_acceptance"])
+            self._refresh(place)
+        stats["particle_noise"] = float(self._noise_ratios().max(initial=0))
+        stats["n_particles"] = sum(cloud.weights.size for cloud in self.particles)
         return point | self.cut.unflatten(place.position), [stats]
 
-    def _trajectory(self, start: _Place, point: Point) -> tuple[_Place, dict[str, Any]]:
+    def _trajectory(self, place: _Place, point: Point) -> tuple[_Place, dict[str, Any]]:
         assert self.tuning is not None
         metric, size = self.tuning.metric, self.tuning.step_size
-        momentum = self.rng.standard_normal(len(start.position))
-        energy, travelled = momentum @ momentum / 2 - start.logp, np.zeros_like(momentum)
-        place, force, error, self.gradients = start, metric.pull(start.gradient), np.inf, []
+        momentum = self.rng.standard_normal(len(place.position))
+        energy, travelled = momentum @ momentum / 2 - place.logp, np.zeros_like(momentum)
+        force, error, refreshes, self.gradients = metric.pull(place.gradient), 0.0, 0, []
         stopped = diverging = False
         for _ in range(int(np.ceil(self.tuning.steps * self.rng.uniform(0.5, 1)))):
+            if place.share < _REFRESH_BELOW:
+                # The path goes on with new particles. Only errors within each stretch count.
+                self._measure_noise()
+                self._refresh(place)
+                renewed, refreshes = self._look(place.position, point), refreshes + 1
+                place, energy = renewed, energy + place.logp - renewed.logp
+                force = metric.pull(place.gradient)
             half = momentum + size / 2 * force
-            ahead = self._look(place.position + size * metric.push(half), point)
-            force = metric.pull(ahead.gradient)
+            place = self._look(place.position + size * metric.push(half), point)
+            force = metric.pull(place.gradient)
             momentum, travelled = half + size / 2 * force, travelled + half
-            change = momentum @ momentum / 2 - ahead.logp - energy
-            diverging = not change < _DIVERGENCE
-            stopped = not diverging and ahead.share < _STOP_BELOW
+            error = momentum @ momentum / 2 - place.logp - energy
+            diverging = not error < _DIVERGENCE
+            stopped = not diverging and place.share < _STOP_BELOW
             if diverging or stopped:
                 break
-            place, error = ahead, change
-            self.gradients.append(ahead.gradient)
-        # Warm-up may keep what a stopped trajectory achieved, which is how it gets under way.
-        failed = diverging or (stopped and not self.tune)
-        self.too_long = stopped or place.share < _AIM_ABOVE or travelled @ momentum < 0
+            self.gradients.append(place.gradient)
+        else:
+            self._measure_noise()
+        self.too_long = refreshes > _MOST_REFRESHES or travelled @ momentum < 0
         return place, {
-            "particle_acceptance": 0.0 if failed else float(np.exp(min(-error, 0))),
-            "particle_share": place.share,
+            "particle_acceptance": 0.0 if diverging or stopped else float(np.exp(min(-error, 0))),
+            "particle_refreshes": refreshes,
             "particle_stopped": stopped,
             "diverging": diverging,
             "particle_step_size": size,
             "particle_steps": len(self.gradients),
         }
 
-    def _renew(self, place: _Place, stats: dict[str, Any]) -> None:
+    def _refresh(self, place: _Place) -> None:
+        for cloud, machine, per_row in zip(self.particles, place.machines, self.per_row, strict=True):
+            cloud.refresh(machine, self._size(machine, cloud.counts, per_row))
+
+    def _measure_noise(self) -> None:
+        latest = np.reshape([cloud.noise() for cloud in self.particles], (-1, 2))
+        self.noises += 0.03 * (latest - self.noises)
+
+    def _noise_ratios(self) -> NDArray:
+        return self.noises[:, 0] / (self.noises[:, 1] + 1e-300)
+
+    def _adapt(self, place: _Place, acceptance: float) -> None:
         assert self.tuning is not None
-        if not (stats["particle_stopped"] or stats["diverging"]):
-            self.noises += 0.03 * (
-                np.reshape([cloud.noise() for cloud in self.particles], (-1, 2)) - self.noises
-            )
-        noises = self.noises[:, 0] / (self.noises[:, 1] + 1e-300)
-        window_ended = self.tune and self.tuning.update(
-            place.position, self.gradients, stats["particle_acceptance"], self.too_long
-        )
+        window_ended = self.tuning.update(place.position, self.gradients, acceptance, self.too_long)
         if window_ended and self.tuning.done > 0.3 * self.n_tune:
             held = [cloud.weights.size / cloud.counts.sum() for cloud in self.particles]
-            self.per_row = np.clip(
-                held * np.clip(noises / self.target_noise, 0.5, 4),
-                1,
-                _MOST_PER_ROW / min(20 * self.target_noise, 1),
-            )
-        for cloud, machine, per_row in zip(
-            self.particles, place.machines, self.per_row, strict=True
-        ):
-            cloud.refresh(machine, self._size(machine, cloud.counts, per_row))
-        stats["particle_noise"] = float(noises.max(initial=0))
-        stats["n_particles"] = sum(cloud.weights.size for cloud in self.particles)
+            wanted = held * np.clip(self._noise_ratios() / self.target_noise, 0.5, 4)
+            self.per_row = np.clip(wanted, 1, _MOST_SURPLUS / self.target_noise)
 
     @staticmethod
     def _progressbar_config(n_chains: int = 1) -> tuple[list, dict[str, list]]:

@@ -20,7 +20,7 @@ def bayesian_rbm(rows, n_hidden, weight_sd=1.0):
 
 
 def pair_moments(idata, model):
-    machine = pr.posterior_machine(idata.posterior.thin(draw=2), "v", model=model)
+    machine = pr.posterior_machine(idata.isel(draw=slice(None, None, 2)), "v", model=model)
     covariance = pr.moments(machine, progressbar=False).covariance.values
     return covariance[..., *np.triu_indices(covariance.shape[-1], 1)]
 
@@ -31,8 +31,8 @@ def run(bench):
     for n_hidden, ratio in [(4, 0.1), (4, 0.25), (4, 0.5), (4, 1.0), (8, 1.0)]:
         n_rows = round((17 * n_hidden + 16) / ratio)
         with bayesian_rbm(rows[:n_rows], n_hidden) as model:
-            exact = pair_moments(pm.sample(4000, **QUIET), model)
-            seconds, idata = timed(pm.sample, 4000, step=pr.ParticleHMC(), **QUIET)
+            exact = pair_moments(pm.sample(3000, **QUIET), model)
+            seconds, idata = timed(pm.sample, 3000, step=pr.ParticleHMC(), **QUIET)
         found, stats = pair_moments(idata, model), idata.sample_stats
         gaps = (found.mean((0, 1)) - exact.mean((0, 1))) / exact.std((0, 1))
         ratios = found.std((0, 1)) / exact.std((0, 1))

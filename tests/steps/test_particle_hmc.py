@@ -50,7 +50,7 @@ def test_plain_sample_assigns_it_beside_nuts_and_matches_quadrature(model, rows)
         [log_likelihood(rows, s) - (s - 1) ** 2 / 0.18 for s in grid],
     )
     assert abs(idata.posterior["other"].mean() - 3) < 4 * az.mcse(idata.posterior["other"].values)
-    assert 0.025 < idata.sample_stats["particle_noise"].mean() < 0.08
+    assert 0.02 < idata.sample_stats["particle_noise"].mean() < 0.08
 
 
 def test_the_recorded_noise_is_rows_per_particle(model):
