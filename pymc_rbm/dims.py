@@ -92,6 +92,6 @@ class RBM(VectorDimDistribution):
             parameters.append(
                 as_xtensor(x, (*rows, *core)).squeeze([dim for dim in rows if dim not in own])
             )
-        op = as_xrv(variable_op(model, np.prod(batch)), [(0, 1), (0,), (1,)], (0,))
+        op = as_xrv(variable_op(model, int(np.prod(batch))), [(0, 1), (0,), (1,)], (0,))
         maker = SimpleNamespace(xrv_op=op, _as_xtensor=cls._as_xtensor)
         return DimDistribution.dist.__func__(maker, parameters, core_dims=core_dims, **kwargs)

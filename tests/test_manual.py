@@ -15,7 +15,9 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -26,15 +28,25 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for name, anchor in re.findall(r"\]\(([\w/.]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-            headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(encoding="utf-8"), re.MULTILINE)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        for name, anchor in re.findall(
+            r"\]\(([\w/.]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")
+        ):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / name).read_text(encoding="utf-8"), re.MULTILINE
+            )
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ]
 
 
 def test_the_quickstart_learns_and_denoises(tmp_path):
     script = ROOT / "notebooks" / "quickstart.py"
-    printed = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    learned, independent = (float(re.search(rf"{name} +(-[\d.]+)", printed)[1]) for name in ("RBM", "pixels"))
+    printed = subprocess.run(
+        [sys.executable, script], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    learned, independent = (
+        float(re.search(rf"{name} +(-[\d.]+)", printed)[1]) for name in ("RBM", "pixels")
+    )
     before, after = map(float, re.findall(r"([\d.]+)% (?:before|after)", printed))
     assert learned > independent + 5
     assert after < 0.8 * before

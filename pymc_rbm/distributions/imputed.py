@@ -1,4 +1,4 @@
-"""The logp of an RBM with scattered gaps, split so that the observed term scores observed cells only.
+"""The logp of an RBM with scattered gaps, split so that one term scores observed cells only.
 
 PyMC puts the whole of it on the observed variable, whose pointwise log-likelihood then includes
 imputed cells. Here their conditional log-probability moves to the unobserved variable. In a sum of

@@ -46,7 +46,7 @@ def _row_groups(model: EnergyModel, work: float) -> list[slice]:
 
 
 def over_blocks(model: EnergyModel, method: str, progressbar: bool) -> Iterator[tuple[slice, Any]]:
-    """Call a method of the enumerator on all blocks of all rows, and yield (rows, result) in order."""
+    """Call a method of the enumerator on all blocks, and yield (rows, result) in order."""
     # Tasks depend on the model's size alone, so the sums do not depend on the number of threads.
     n_blocks = model.rows(0).enumerator().n_blocks
     size = int(min(max(n_blocks * _TASK / model.enumeration_cost, 1), n_blocks))

@@ -118,7 +118,7 @@ def _checked_model(
         raise TypeError("Pass data and n_hidden, or call fit() inside a model's `with` block.")
     if given := [name for name, value in table_options.items() if value is not None]:
         raise ValueError(
-            f"{given[0]}= is for learning from a table. A model brings its own data, sizes and priors."
+            f"{given[0]}= is for learning from a table. A model brings its own data and priors."
         )
     if isinstance(method, CD):
         raise ValueError("A model's mode needs persistent chains: method='pt' or 'pcd'.")

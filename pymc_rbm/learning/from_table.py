@@ -15,6 +15,7 @@ from pymc_rbm.learning.monitor import Monitor, table_facts
 from pymc_rbm.limits import MAX_UNITS, MAX_WEIGHTS, positive, refuse_past, whole_number
 from pymc_rbm.machines import EnergyModel, Machine
 from pymc_rbm.tables import Table, read_table
+from pymc_rbm.tables.table import row_chunks
 
 _SAMPLE_CELLS = 2**22
 
@@ -119,6 +120,15 @@ def _read(data: Any, valid: Any, n_hidden: int) -> dict[str, Table]:
     for name, table in tables.items():
         if not table.filled.any():
             raise ValueError(f"Every cell of {'data' if name == 'train' else name} is missing.")
+    table = tables["train"]
+    if table.n_gaps:
+        chunks = row_chunks(len(table), len(table.columns))
+        empty = np.logical_and.reduce([np.isnan(table.take(rows)).all(0) for rows in chunks])
+        if empty.any():
+            where = table.columns.describe(int(empty.argmax()))
+            raise ValueError(
+                f"In {where}, every cell is missing, so there is nothing to learn. Drop it."
+            )
     return tables
 
 

@@ -153,7 +153,7 @@ class ModelObjective:
         self.monitor.record(update, machine, batch, self.watched, earlier)
 
     def finish(self) -> tuple[EnergyModel, dict, dict]:
-        """Return the machine, the continuous variables on their own scales, and facts about the data."""
+        """Return the machine, the continuous variables untransformed, and facts about the data."""
         model, (_, batch) = self.model, self._batch(self.rng)
         variables = [model.values_to_rvs[value] for value in model.continuous_value_vars]
         expressions = without_names(model.replace_rvs_by_values(variables), model.value_vars)[0]

@@ -37,6 +37,6 @@ def check_mode_exists(model: pm.Model, point: Point) -> None:
                 rises = np.diff([float(height(each)[0]) for each in moved])
             if rises[0] < -2 or rises[2] > 2:
                 raise ValueError(
-                    f"{parent.name!r} is a free scale over {child.name!r}: the density grows as both "
-                    "shrink to zero, so a mode says nothing. Fix its value, or use pm.sample()."
+                    f"{parent.name!r} is a free scale over {child.name!r}: the density grows as "
+                    "both shrink to zero, so a mode says nothing. Fix it, or use pm.sample()."
                 )

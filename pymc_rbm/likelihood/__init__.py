@@ -1,4 +1,4 @@
-"""log Z, log-probabilities, moments and imputations: exact where possible, and otherwise with errors."""
+"""log Z, log-probabilities, moments and imputations: exact where possible, or with errors."""
 
 from pymc_rbm.likelihood.estimate import Estimate
 from pymc_rbm.likelihood.expectation import Expectation, expect

@@ -147,7 +147,7 @@ def _completions(
     filled = np.empty((draws, len(table), width), model.visible.storage)
     with (
         thread_pool(),
-        progress_bar("Imputing", np.sum(table.filled < width), progressbar) as advance,
+        progress_bar("Imputing", table.n_incomplete, progressbar) as advance,
     ):
         for chunk in row_chunks(len(table), width):
             states = table.take(chunk)

@@ -133,13 +133,13 @@ def conditional_moments(
     rng: np.random.Generator,
     progressbar: bool,
 ) -> tuple[NDArray, NDArray, NDArray | None]:
-    """Return each row's means, their errors and, if asked, covariances, given its observed cells."""
+    """Return means, their errors and, if asked, covariances, given each row's observed cells."""
     width = len(table.columns)
     means, errors = np.empty((len(table), width)), np.zeros((len(table), width))
     covariances = np.zeros((len(table), width, width)) if pairs else None
     with (
         thread_pool(),
-        progress_bar("Summing over gaps", np.sum(table.filled < width), progressbar) as advance,
+        progress_bar("Summing over gaps", table.n_incomplete, progressbar) as advance,
     ):
         for chunk in row_chunks(len(table), width):
             means[chunk] = states = table.take(chunk)

@@ -177,13 +177,13 @@ class EnergyModel(Component, ABC):
 
     @abstractmethod
     def mixture(self, block: int) -> tuple[NDArray, NDArray, NDArray]:
-        """Return one block of an exact sum as components within which visible units are independent.
+        """Return one block of an exact sum as components with independent visible units.
 
         These are their log weights, and the units' means and variances, by component and row.
         """
 
     def narrowed(self) -> tuple["EnergyModel", Callable[[dict], dict]]:
-        """Return a model with the same Z and the fewest visible units, and the way back for gradients."""
+        """Return a model with the same Z and the fewest visible units, and gradients' way back."""
         return self, dict
 
     @abstractmethod

@@ -1,8 +1,9 @@
 """Applying a function of one machine to every draw of a posterior."""
 
 import inspect
+import math
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import wraps
 from typing import Any
 
@@ -40,12 +41,12 @@ def samplewise[F: Callable](function: F) -> F:
         for name in set(_TABLE_ARGUMENTS) & set(arguments):
             arguments[name] = _named_table(machine, arguments[name])
         shape, results = machine.batch_shape[:2], []
-        with progress_bar("Posterior draws", np.prod(shape), shown) as advance:
+        with progress_bar("Posterior draws", math.prod(shape), shown) as advance:
             for index in np.ndindex(shape):
                 results.append(function(**arguments | {first: one_draw(machine, index)}))
                 if len(results) == 1:
                     refuse_past(
-                        MAX_CELLS / 8, _size(results[0]) * np.prod(shape), "cells", _TOO_LARGE
+                        MAX_CELLS / 8, _size(results[0]) * math.prod(shape), "cells", _TOO_LARGE
                     )
                 advance(1)
         return _stack(results, coords)
@@ -112,7 +113,7 @@ def _stack(results: list, coords: dict) -> Any:
         parts = {
             f.name: _stack([getattr(one, f.name) for one in results], coords) for f in fields(first)
         }
-        return type(first)(**parts)  # type: ignore[operator]
+        return replace(first, **parts)  # type: ignore[type-var]
     if isinstance(first, tuple):
         return type(first)(*(_stack(list(part), coords) for part in zip(*results, strict=True)))
     rows = _row_dims(coords)

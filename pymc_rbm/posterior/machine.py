@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,8 @@ from pymc_rbm.tables import Columns
 
 
 def rbm_variables(model: pm.Model) -> dict[str, Variable]:
-    """Return the model's RBMs by the names that the user gave. With gaps, it is the observed part."""
-    found = {}
+    """Return the model's RBMs by the user's names. With gaps, it is the observed part."""
+    found: dict[str, Variable] = {}
     for variable in filter(is_rbm, (*model.observed_RVs, *model.free_RVs)):
         name, _, part = variable.name.rpartition("_")
         imputed = part in ("observed", "unobserved") and f"{name}_unobserved" in model.named_vars
@@ -29,7 +28,7 @@ def rbm_variables(model: pm.Model) -> dict[str, Variable]:
 def machines_at(
     model: pm.Model, name: str, draws: Mapping[str, NDArray], shape: tuple[int, ...]
 ) -> EnergyModel:
-    """Return a variable's machine for draws of the free variables, whose leading axes are `shape`."""
+    """Return a variable's machine for draws of the free variables, in an array of `shape`."""
     variables = rbm_variables(model)
     if name not in variables:
         raise ValueError(

@@ -44,7 +44,9 @@ class Particles:
             _, firsts, places = np.unique(keys, True, True)
             flat = flat[firsts]
         self.places, shares = places.reshape(shape), self.weights.ravel() / POPULATIONS
-        self.masses, self.squares = (np.bincount(places, x).reshape(shape[0], -1) for x in (shares, shares**2))
+        self.masses, self.squares = (
+            np.bincount(places, x).reshape(shape[0], -1) for x in (shares, shares**2)
+        )
         self.scored = model.scored(flat)
         self.origin = self.scored.aim(model)
 

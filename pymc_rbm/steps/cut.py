@@ -1,4 +1,4 @@
-"""A model's logp with its machines' log Z cut out, for algorithms that estimate those themselves."""
+"""A model's logp with its machines' log Z cut out, for algorithms that estimate those."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -72,15 +72,8 @@ class CutModel:
         }
         parameters = [parameter for x in cut for parameter in x.owner.inputs[1:]]
         counts = [-count for count in grad(logp, cut, consider_constant=cut)]
-        self._counts = (
-            PointFunction(
-                [pt.as_tensor(x) for x in graph_replace(counts, zeros, strict=False)],
-                compile_kwargs,
-            )
-            if cut
-            else lambda _: []
-        )
-        self._parameters = PointFunction(parameters, compile_kwargs) if cut else lambda _: []
+        self._counts = PointFunction(graph_replace(counts, zeros, strict=False), compile_kwargs)
+        self._parameters = PointFunction(parameters, compile_kwargs)
         pulls = [parameter.type(f"pull {k}") for k, parameter in enumerate(parameters)]
         rest = graph_replace(logp, zeros, strict=False)
         tangent = pt.add(
@@ -119,7 +112,7 @@ class CutModel:
             machine.parameters[name].ndim > 2 for machine in machines for name in machine.couplings
         ):
             raise IntractableError(
-                "Rows must share their weights where log Z is not enumerated. Use one RBM for each set."
+                "Rows must share their weights unless log Z is exact. Use one RBM for each set."
             )
         return machines
 

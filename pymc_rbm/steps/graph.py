@@ -65,7 +65,7 @@ def find_rbm(variable: Variable) -> Found:
 
 
 def machine_parents(model: pm.Model, intractable: bool = False) -> list[Variable]:
-    """Return the continuous free variables that feed any RBM's parameters, or an intractable one's."""
+    """Return the continuous free variables that feed any RBM, or any intractable one."""
     found = set()
     for x in ancestors([*model.basic_RVs, *model.potentials]):
         op = x.owner and getattr(x.owner.op, "core_op", x.owner.op)
@@ -79,7 +79,7 @@ def machine_parents(model: pm.Model, intractable: bool = False) -> list[Variable
 def without_names(
     expressions: Sequence[Variable], inputs: Sequence[Variable]
 ) -> tuple[list[Variable], dict[str, Variable]]:
-    """Rewrite expressions without the named dimensions of `pymc.dims`. Return the inputs by name too."""
+    """Rewrite expressions without the named dimensions of `pymc.dims`. Return the inputs too."""
     tensors, named = {x.name: x for x in inputs}, {}
     for x in inputs:
         if isinstance(x.type, XTensorType):

@@ -32,7 +32,7 @@ class Metric:
         return self._shrunk(self.scale * gradient)
 
     def learn(self, positions: NDArray, gradients: NDArray) -> None:
-        """Fit draws, and gradients along their trajectories. A Gaussian's have inverse variances."""
+        """Fit draws and gradients, whose variances are each other's inverses for a Gaussian."""
         spread = positions.var(0) + 0.05 * np.median(positions.var(0)) + 1e-12
         self.scale = (spread / (gradients.var(0) + 1e-12)) ** 0.25
         scaled = (gradients - gradients.mean(0)) * self.scale / np.sqrt(len(gradients))
@@ -45,7 +45,7 @@ class Metric:
 
 
 class Tuning:
-    """Stan's plan: windows that double, each ending with a new metric and a new search for the step."""
+    """Stan's plan: growing windows, each ending with a new metric and a new search for the step."""
 
     def __init__(self, size: int, n_tune: int, target_accept: float) -> None:
         self.metric, self.target_accept = Metric(size), target_accept

@@ -180,7 +180,7 @@ class ParticleHMC(BlockedStep):
         ]
         if not np.isfinite(self._look(position, point).logp):
             raise pm.exceptions.SamplingError(
-                "The model's logp is not finite at the start. Check initvals, and call model.debug()."
+                "The model's logp is not finite at the start. Check initvals, and the data."
             )
         return position
 
@@ -202,7 +202,10 @@ class ParticleHMC(BlockedStep):
             position = self.cut.flatten(point)
             if self.tuning is None:
                 position = self._begin(position, point)
-            start, before = self._look(position, point), [copy.copy(cloud) for cloud in self.particles]
+            start, before = (
+                self._look(position, point),
+                [copy.copy(cloud) for cloud in self.particles],
+            )
             place, stats = self._trajectory(start, point)
             if self.rng.random() >= stats["particle_acceptance"]:
                 place, self.particles = start, before
@@ -251,7 +254,9 @@ class ParticleHMC(BlockedStep):
         }
 
     def _refresh(self, place: _Place) -> None:
-        for cloud, machine, per_row in zip(self.particles, place.machines, self.per_row, strict=True):
+        for cloud, machine, per_row in zip(
+            self.particles, place.machines, self.per_row, strict=True
+        ):
             cloud.refresh(machine, self._size(machine, cloud.counts, per_row))
 
     def _measure_noise(self) -> None:

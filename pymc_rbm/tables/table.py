@@ -42,7 +42,7 @@ class Table:
     shape: tuple[int, ...]
     filled: NDArray
     source: pd.DataFrame | xr.DataArray | None = None
-    #: Puts a result's columns back in the order, and its dimensions in the places, that they came in.
+    #: Puts a result's columns and dimensions back in the order that they came in.
     restore: Callable[[Any], Any] = lambda result: result
 
     def __len__(self) -> int:
@@ -52,6 +52,11 @@ class Table:
     def n_gaps(self) -> int:
         """The number of missing cells."""
         return len(self) * len(self.columns) - int(self.filled.sum())
+
+    @property
+    def n_incomplete(self) -> int:
+        """The number of rows with a gap."""
+        return int(np.sum(self.filled < len(self.columns)))
 
     def take(self, rows: slice | NDArray = slice(None)) -> NDArray[np.float32]:
         """Return rows of unit states, with NaN for gaps."""

@@ -7,7 +7,18 @@ from pathlib import Path
 
 from tests.benchmarks.bench import Bench
 
-NAMES = ["sweep", "sampler", "learning", "enumeration", "annealing", "estimators", "particles", "calibration", "imputation", "large_posterior"]
+NAMES = [
+    "sweep",
+    "sampler",
+    "learning",
+    "enumeration",
+    "annealing",
+    "estimators",
+    "particles",
+    "calibration",
+    "imputation",
+    "large_posterior",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -27,7 +27,10 @@ def pair_moments(idata, model):
 
 def run(bench):
     rows = np.random.default_rng(0).permutation(bench.split("nltcs")[0])
-    print("| d/N | particles a row | noise | mean gap, in sd: rms (worst) | sd ratio: median (range) | least ESS | seconds |")
+    print(
+        "| d/N | particles a row | noise | mean gap, in sd: rms (worst) "
+        "| sd ratio: median (range) | least ESS | seconds |"
+    )
     for n_hidden, ratio in [(4, 0.1), (4, 0.25), (4, 0.5), (4, 1.0), (8, 1.0)]:
         n_rows = round((17 * n_hidden + 16) / ratio)
         with bayesian_rbm(rows[:n_rows], n_hidden) as model:
@@ -41,6 +44,7 @@ def run(bench):
             f"| {stats['particle_noise'].mean():.3f} "
             f"| {np.sqrt(np.mean(gaps**2)):.2f} ({np.abs(gaps).max():.2f}) "
             f"| {np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) "
-            f"| {az.ess(az.from_dict({'posterior': {'x': found}}))['x'].min():.0f} | {seconds:.0f} |",
+            f"| {az.ess(az.from_dict({'posterior': {'x': found}}))['x'].min():.0f} "
+            f"| {seconds:.0f} |",
             flush=True,
         )

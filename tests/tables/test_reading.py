@@ -112,6 +112,7 @@ def changed(frame, value):
         (changed(WORDS, "maybe"), "column 'b', there are 3 levels"),
         (WORDS.assign(b="red"), "column 'b', every value is 'red'"),
         (FRAME.rename(columns={"b": "a"}), "More than one column is named 'a'"),
+        (FRAME.assign(e=np.nan), "column 'e', every cell is missing"),
         (ROWS[:0], "no rows"),
         (ROWS[:, :0], "no columns"),
         (ROWS[0], "rows and columns"),
