@@ -1,5 +1,6 @@
 """Checks on arguments, and the sizes past which a call is refused before it starts."""
 
+import reprlib
 from collections.abc import Sequence
 from numbers import Integral, Real
 
@@ -12,7 +13,7 @@ MAX_WORK = 1e17  # multiply-adds: days on a laptop
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """Return `value` as an int, or raise an error that names the argument."""
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise TypeError(f"{name} must be a whole number, not {reprlib.repr(value)}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
     return int(value)

@@ -50,6 +50,11 @@ def free_roots(variables: Sequence[Variable]) -> list[Variable]:
     return [x for x in roots if not isinstance(x, SharedVariable) or isinstance(x.type, RandomType)]
 
 
+def root_names(variables: Sequence[Variable]) -> tuple[str, ...]:
+    """Return the names of the value variables on which the variables depend."""
+    return tuple(sorted(root.name for root in free_roots(variables) if root.name))
+
+
 def is_known(model: EnergyModel) -> bool:
     """Tell whether the sizes of the layers are known before the graph runs."""
     return all(getattr(model, part).n_units is not None for part in model.parts)
@@ -152,7 +157,7 @@ def log_z_expression(model: EnergyModel, tractable: bool, value: TensorVariable)
         tractable and (plan == "refuse" or model.enumeration_cost <= _WORTH_REMEMBERING)
     ):
         plan = "enumerate"
-    held = tuple(sorted(root.name for root in free_roots([value, *parameters]) if root.name))
+    held = root_names([value, *parameters])
     return LogZ(model.structure, model.hints, plan, held)(pt.prod(value.shape[:-1]), *parameters)
 
 

@@ -1,9 +1,9 @@
-"""Rewrites that decide, for each compiled function, how much it needs to know of a costly log Z.
+"""Rewrites that decide, for each compiled function, how much it needs of an RBM's logp.
 
 PyMC's step methods compile the whole model's logp, with the variables that they do not move held
-in shared variables. To such a step a log Z that merely adds a constant is of no use, and it is left
-out. Anywhere else it stays: to the default tolerance where it only adds, and to one that suits the
-number of rows where it does more, as in a mixture or a pointwise log-likelihood.
+in shared variables. To such a step a term, or a log Z, that merely adds a constant is of no use,
+and it is left out. Anywhere else log Z stays: to the default tolerance where it only adds, and to
+one that suits the number of rows in a mixture or a pointwise log-likelihood.
 """
 
 import numpy as np
@@ -23,8 +23,19 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pymc_rbm.convergence import ConvergenceError
 from pymc_rbm.distributions.imputed import ImputedLogp
 from pymc_rbm.distributions.normaliser import LogZ, free_roots
+from pymc_rbm.distributions.term import Term
 
-_PASSES_ON = (Sum, DimShuffle, MakeVector, Reshape, Alloc, SpecifyShape, CheckAndRaise, ViewOp)
+_PASSES_ON = (
+    Sum,
+    DimShuffle,
+    MakeVector,
+    Reshape,
+    Alloc,
+    SpecifyShape,
+    CheckAndRaise,
+    ViewOp,
+    Term,
+)
 _ADDS = (ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
 _HELD_SUFFIXES = ("_shared", "_shared__")
 
@@ -61,10 +72,17 @@ def added_to(fgraph: FunctionGraph, variable: Variable) -> set[Variable] | None:
     return carriers.intersection(fgraph.outputs)
 
 
-def _is_held_by_a_step(fgraph: FunctionGraph, node: Apply) -> bool:
+def _is_held_by_a_step(fgraph: FunctionGraph, node: Apply, inputs: list[Variable]) -> bool:
     names = {name + suffix for name in node.op.held for suffix in _HELD_SUFFIXES}
     holds = any(isinstance(x, SharedVariable) and x.name in names for x in fgraph.inputs)
-    return holds and not free_roots(node.inputs[1:])
+    return holds and not free_roots(inputs)
+
+
+@node_rewriter([Term])
+def _settle_term(fgraph: FunctionGraph, node: Apply) -> list:
+    held = _is_held_by_a_step(fgraph, node, node.inputs)
+    unused = held and added_to(fgraph, node.outputs[0]) is not None
+    return [pt.zeros_like(node.inputs[0])] if unused else node.inputs
 
 
 @node_rewriter([LogZ])
@@ -74,7 +92,7 @@ def _settle_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
         return [op.structure.build(parameters).log_z_graph()]
     if (outputs := added_to(fgraph, node.outputs[0])) is None:
         return None
-    if not op.is_exact(parameters) and _is_held_by_a_step(fgraph, node):
+    if _is_held_by_a_step(fgraph, node, parameters):
         return [op.batch(parameters).astype("float64")]
     # The scores of observed rows as a function of other variables are meant for model comparison.
     compared = not op.held and free_roots(fgraph.inputs) and any(output.ndim for output in outputs)
@@ -109,7 +127,7 @@ def _fold_log_z(fgraph: FunctionGraph, node: Apply) -> list | None:
 
 optdb.register(
     "settle_log_z",
-    dfs_rewriter(_settle_log_z, _cancel_imputed),
+    dfs_rewriter(_settle_term, _settle_log_z, _cancel_imputed),
     "fast_run",
     "fast_compile",
     position=0.095,

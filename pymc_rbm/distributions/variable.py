@@ -18,7 +18,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_rbm.distributions.forward import WholeBatch, draw_in_series
-from pymc_rbm.distributions.normaliser import log_z_expression
+from pymc_rbm.distributions.normaliser import log_z_expression, root_names
+from pymc_rbm.distributions.term import Term
 from pymc_rbm.layers.component import Structure, check_finite
 from pymc_rbm.machines import EnergyModel, Hints
 
@@ -86,9 +87,8 @@ def _logp(
         possible, log_mass = possible | ~known, model.log_mass_graph(value.astype("float64"), known)
     else:
         log_mass = -model.free_energy(value.astype("float64"))
-    logp = pt.switch(
-        possible.all(-1), log_mass - log_z_expression(model, op.tractable, value), -np.inf
-    )
+    logp = log_mass - log_z_expression(model, op.tractable, value)
+    logp = Term(root_names([value, *parameters]))(pt.switch(possible.all(-1), logp, -np.inf))
     if getattr(size, "ndim", None):
         logp = pt.broadcast_arrays(logp, pt.empty(size))[0]
     finite = [pt.abs(parameter) < np.inf for parameter in parameters]

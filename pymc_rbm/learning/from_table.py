@@ -35,6 +35,8 @@ class TableObjective:
         batch_size: Any,
         weight_decay: Any,
     ) -> None:
+        if n_hidden is None:
+            raise TypeError("Say how many hidden units to learn: pr.fit(data, n_hidden=16).")
         n_hidden = whole_number("n_hidden", n_hidden)
         batch_size = 128 if batch_size is None else whole_number("batch_size", batch_size)
         tables = _read(data, valid, n_hidden)
@@ -115,6 +117,8 @@ def _read(data: Any, valid: Any, n_hidden: int) -> dict[str, Table]:
         MAX_WEIGHTS, len(tables["train"].columns) * n_hidden, "weights", f"n_hidden={n_hidden}"
     )
     refuse_past(MAX_UNITS, n_hidden, "hidden units", f"n_hidden={n_hidden}")
+    if np.isscalar(valid):
+        raise TypeError(f"valid must be a table of held-out rows, not {valid!r}.")
     if valid is not None:
         tables["valid"] = read_table(valid, tables["train"].columns)
     for name, table in tables.items():

@@ -61,7 +61,7 @@ def climb(objective: Objective, optimizer: Optimizer, updates: int, progressbar:
         _interruption() as interrupted,
         progress_bar("Learning", updates, progressbar, patient=False) as advance,
     ):
-        while done < updates and not interrupted:
+        while done < updates and not (done and interrupted):
             objective.move(to_step(objective.gradient(), done / updates))
             done += 1
             advance(1)

@@ -45,7 +45,9 @@ class Estimate:
     runs: xr.Dataset | None = field(default=None, repr=False, compare=False)
 
     def __float__(self) -> float:
-        return float(self.trusted())
+        if np.size(self.value) > 1:
+            raise TypeError("This estimate is for a batch of machines. Use its .value.")
+        return float(np.asarray(self.trusted()).item())
 
     def trusted(self) -> Any:
         """Return the value, or the batch of values, and raise if it has not converged."""

@@ -51,7 +51,7 @@ def expect(
     ----------
     machine : Machine
     function : callable
-        Takes rows as `draw` returns them, and gives a number or an array for each.
+        Takes an array of rows of 0 and 1, and gives a number or an array for each row.
     method : {"auto", "is", "ais"}
         "auto" averages over checked draws (4,000 by default). Simple and annealed importance
         sampling weigh unchecked ones, and can miss a mode.
@@ -88,7 +88,7 @@ def expect(
             f"The importance weights are worth only {size:.1f} draws. "
             "Use method='auto', or 'ais' with more steps=."
         )
-    values = np.asarray(function(machine.labels.label(states.astype(machine.visible.dtype))), float)
+    values = np.asarray(function(states.astype(machine.visible.dtype)), float)
     if values.shape[:1] != log_weights.shape:
         raise ValueError(
             f"function must give one result for each of the {len(states)} rows, "

@@ -73,7 +73,7 @@ def moments(
     ----------
     machine : Machine
     given : dict, row or table, optional
-        Values by column, or rows with NaN for the cells that are not given.
+        Values by column, a frame of some columns, or rows with NaN for the cells not given.
     pairs : bool
         Whether to compute covariances and correlations, which take far more room than means.
     draws : int
@@ -114,6 +114,8 @@ def moments(
 
 
 def _given_table(machine: EnergyModel, given: Any) -> Table:
+    if isinstance(given, pd.DataFrame) and set(given.columns) < set(machine.labels.names or ()):
+        given = given.reindex(columns=machine.labels.index)
     if given is not None and not isinstance(given, Mapping | pd.Series):
         return machine.read(given)
     names, row = machine.labels.index, np.full(len(machine.labels), np.nan)

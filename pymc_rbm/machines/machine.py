@@ -132,7 +132,11 @@ class Machine(EnergyModel):
             None not in pair and pair[0] != pair[1]
             for pair in zip(shapes["W"][-2:], widths, strict=True)
         ):
-            advice = " Is W transposed?" if shapes["W"][-2:] == widths[::-1] else ""
+            advice = (
+                " Is W transposed, or are the biases swapped?"
+                if shapes["W"][-2:] == widths[::-1]
+                else ""
+            )
             raise ValueError(
                 f"W must be shaped (visible, hidden) = {widths}. The shapes are {listed}.{advice}"
             )

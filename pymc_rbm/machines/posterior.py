@@ -38,12 +38,14 @@ def samplewise[F: Callable](function: F) -> F:
             "random_seed": np.random.default_rng(arguments.get("random_seed")),
         }
         arguments |= {name: value for name, value in quiet.items() if name in signature.parameters}
-        for name in set(_TABLE_ARGUMENTS) & set(arguments):
-            arguments[name] = _named_table(machine, arguments[name])
+        by_draw = {name: value for name, value in arguments.items() if _has_draws(value)}
+        arguments |= _read_tables(machine, {k: v for k, v in arguments.items() if k not in by_draw})
         shape, results = machine.batch_shape[:2], []
         with progress_bar("Posterior draws", math.prod(shape), shown) as advance:
             for index in np.ndindex(shape):
-                results.append(function(**arguments | {first: one_draw(machine, index)}))
+                place = {dim: coords[dim][k] for dim, k in zip(SAMPLE_DIMS, index, strict=True)}
+                own = _read_tables(machine, {k: _at(value, place) for k, value in by_draw.items()})
+                results.append(function(**arguments | own | {first: one_draw(machine, index)}))
                 if len(results) == 1:
                     refuse_past(
                         MAX_CELLS / 8, _size(results[0]) * math.prod(shape), "cells", _TOO_LARGE
@@ -69,6 +71,38 @@ def one_draw(machine: EnergyModel, index: tuple[int, ...]) -> EnergyModel:
             else value
         )
     return machine.with_parameters(**values)
+
+
+def _has_draws(value: Any) -> bool:
+    # Such as an earlier result of the same posterior, each draw of which goes with its own machine.
+    parts = vars(value).values() if is_dataclass(value) else [value]
+    return any(isinstance(x, xr.DataArray) and set(SAMPLE_DIMS) <= set(x.dims) for x in parts)
+
+
+def _at(value: Any, place: dict) -> Any:
+    if is_dataclass(value):
+        parts = {name: _at(part, place) for name, part in vars(value).items() if _has_draws(part)}
+        return replace(value, **{name: part.to_numpy() for name, part in parts.items()})  # type: ignore[type-var]
+    return value.sel(place, drop=True)
+
+
+def _read_tables(machine: EnergyModel, arguments: dict[str, Any]) -> dict[str, Any]:
+    assert machine.coords is not None
+    ordered = {name: _in_row_order(value, machine.coords) for name, value in arguments.items()}
+    tables = {
+        name: _named_table(machine, ordered[name]) for name in _TABLE_ARGUMENTS if name in ordered
+    }
+    return ordered | tables
+
+
+def _in_row_order(data: Any, coords: dict) -> Any:
+    # Rows have their own biases, so a table of the same rows in another order must be put back.
+    for dim in _row_dims(coords):
+        frame = isinstance(data, pd.DataFrame)
+        index = data.index if frame else getattr(data, "indexes", {}).get(dim)
+        if index is not None and index.is_unique and set(index) == set(coords[dim]):
+            data = data.loc[list(coords[dim])] if frame else data.sel({dim: coords[dim]})
+    return data
 
 
 def _row_dims(coords: dict) -> list[str]:

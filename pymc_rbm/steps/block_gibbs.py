@@ -18,7 +18,7 @@ from pymc_rbm.sampling.sweeps import dispersed_starts
 from pymc_rbm.steps.children import Children
 from pymc_rbm.steps.graph import Point, data_digest, is_rbm
 from pymc_rbm.steps.latent import Latent
-from pymc_rbm.steps.moves import Blocks, scan_cells
+from pymc_rbm.steps.moves import Blocks, Scanner
 from pymc_rbm.steps.pacing import Pace
 from pymc_rbm.steps.reservoir import Reservoir
 
@@ -90,7 +90,7 @@ class BlockGibbs(BlockedStep):
                 f"BlockGibbs samples RBM variables, and {self.vars[0].name} is not one."
             )
         self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
-        self.tempering, self.compile_kwargs, self.tune = tempering, compile_kwargs, True
+        self.tempering, self.compile_kwargs = tempering, compile_kwargs
         if tempering:
             self.stats_dtypes_shapes = self.stats_dtypes_shapes | {
                 "swap_rate": (float, []),
@@ -116,6 +116,7 @@ class BlockGibbs(BlockedStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the last chain."""
         super().setup_chain(rng, tune, draws)
+        self.tune = tune > 0  # inside a compound step, PyMC would leave it off after one chain
         self.blocks: Blocks | None = None
 
     def _conditional(self, point: Point) -> EnergyModel:
@@ -135,30 +136,30 @@ class BlockGibbs(BlockedStep):
         self.free = np.ones(states.shape, bool) if latent.clamped is None else ~latent.clamped
         self.prior.read(states).require_complete(f"Check the initvals of {latent.name}.")
         if ((states == self.prior.visible.support_point()) | ~self.free).all():
-            states = self._dispersed(point, states)
+            states = self._dispersed(states, 0)
         self.blocks = Blocks(self.machine, states, latent.clamped, self.rng)
         self.pace = Pace(states.shape, self.prior.sweep_cost, alone=len(point) == 1)
         if self.route != "blocks":
+            self.scanner = Scanner(self.free, self.rng)
             states = self._made_possible(point, states)
         if self.tempering:
             self.reservoir = Reservoir(self.machine, states, latent.clamped, self.rng)
         return states
 
-    def _dispersed(self, point: Point, states: NDArray) -> NDArray:
+    def _dispersed(self, states: NDArray, attempt: int) -> NDArray:
         # PyMC does not tell a step its chain's number, but spawns the chains' generators in order.
         chain = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
         starts = dispersed_starts(self.prior.rows(0), _DISTINCT_STARTS, self.rng)
-        starts = starts[(chain + 2 * np.arange(len(states))) % _DISTINCT_STARTS]
-        starts = np.where(self.free, starts, states)
-        if self.route == "blocks":
-            return starts
-        possible = np.isfinite(self.children.group_logps(point, starts))
-        return np.where(possible[:, None], starts, states)
+        shift = 2 * np.arange(len(states)) if attempt == 0 else np.full(len(states), attempt)
+        return np.where(self.free, starts[(chain + shift) % _DISTINCT_STARTS], states)
 
     def _made_possible(self, point: Point, states: NDArray) -> NDArray:
-        for _ in range(_SCANS_TO_BECOME_POSSIBLE):
-            if np.isfinite(self.children.group_logps(point, states)).all():
+        for attempt in range(_SCANS_TO_BECOME_POSSIBLE):
+            possible = np.isfinite(self.children.group_logps(point, states))[:, None]
+            if possible.all():
                 return states
+            if attempt % 4 == 3:
+                states = np.where(possible, states, self._dispersed(states, 1 + attempt // 4))
             states = self._scan(point, states)
         raise pm.exceptions.SamplingError(
             f"No value of {self.latent.name} was found that the model gives any probability to. "
@@ -168,12 +169,9 @@ class BlockGibbs(BlockedStep):
     def _scan(self, point: Point, states: NDArray) -> NDArray:
         assert self.blocks is not None
         self.blocks.sweep(states, 1)
-        log_odds = self.machine.visible.bias + self.machine.visible_field(
-            self.blocks.gather("hidden")
-        )
-        return scan_cells(
-            states, log_odds, self.free, partial(self.children.group_logps, point), self.rng
-        )
+        field = self.machine.visible_field(self.blocks.gather("hidden"))
+        group_logps = partial(self.children.group_logps, point)
+        return self.scanner.scan(states, self.machine.visible.bias + field, group_logps)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Redraw the variable."""

@@ -10,14 +10,13 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable, ancestors, graph_replace
-from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import All, Sum
+from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from pymc_rbm.layers.layer import CERTAIN
-from pymc_rbm.steps.dependence import Dependence, Span
+from pymc_rbm.steps.dependence import Dependence, Span, spelled_out
 from pymc_rbm.steps.graph import Point, PointFunction, without_names
 from pymc_rbm.steps.latent import Latent
 
@@ -45,20 +44,22 @@ def summands(term: Variable, graph: Dependence) -> Iterator[Term]:
     scalar = getattr(op, "scalar_op", None)
     varying = [x for x in inputs if x in graph.spans]
     unrepeated = all(graph.spans[x].low.size == graph.spans[term].low.size for x in varying)
-    if isinstance(op, CheckAndRaise):
-        yield from summands(inputs[0], graph)
-        for condition in inputs[1:]:
-            yield from _conditions(condition, graph)
-    elif isinstance(op, Sum | MakeVector) or (unrepeated and _only_passes_on(term, varying)):
+    if isinstance(op, Sum | MakeVector) or (unrepeated and _only_passes_on(term, varying)):
         for part in varying:
             yield from summands(part, graph)
+    elif _is_linear(term, varying, graph):
+        yield inputs[0] * inputs[1].sum(-1)[..., None, :], graph.spans[inputs[0]]
     elif unrepeated and (factors := _factors(scalar, inputs, varying)):
         for part, factor in factors:
-            # A condition's -inf must not change its sign, so parts that hold one stay whole.
-            pieces = [(part, graph.spans[part])] if _has_check(part) else summands(part, graph)
-            yield from ((factor * piece, span) for piece, span in pieces)
+            yield from ((factor * piece, span) for piece, span in summands(part, graph))
     else:
         yield term, graph.spans[term]
+
+
+def _is_linear(term: Variable, varying: list[Variable], graph: Dependence) -> bool:
+    op, left = term.owner.op, term.owner.inputs[0]
+    product = isinstance(getattr(op, "core_op", op), Dot) and term.ndim == 2
+    return product and varying == [left] and graph.spans[left].within(1)
 
 
 def _only_passes_on(term: Variable, varying: list[Variable]) -> bool:
@@ -87,10 +88,6 @@ def _factors(
     return [(inputs[0], 1.0 / inputs[1].squeeze())] if divided else []
 
 
-def _has_check(term: Variable) -> bool:
-    return any(x.owner and isinstance(x.owner.op, CheckAndRaise) for x in ancestors([term]))
-
-
 class Children:
     """Terms that depend on one cell each become a field. The others are evaluated by group.
 
@@ -105,9 +102,10 @@ class Children:
         if not others:
             return
         terms, inputs = without_names(model.logp(others, sum=False), model.value_vars)
-        value = inputs[latent.name]
-        graph = Dependence(terms, value, latent.cells, point)
+        (terms, conditions), value = spelled_out(terms), inputs[latent.name]
+        graph = Dependence(terms + conditions, value, latent.cells, point)
         pieces = [piece for term in terms for piece in summands(term, graph)]
+        pieces += [piece for condition in conditions for piece in _conditions(condition, graph)]
         if local := [(term, span) for term, span in pieces if span.within(1)]:
             self.cell_owners, sums = _gathered(local, 1)
             levels = [pt.full(latent.cells.shape, level, value.dtype) for level in (0, 1)]

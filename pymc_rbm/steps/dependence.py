@@ -13,8 +13,10 @@ import numpy as np
 import pytensor
 from numpy.typing import NDArray
 from pytensor.compile import Mode
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, FunctionGraph, Variable, clone_replace, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar import Second
@@ -24,7 +26,8 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from pymc_rbm.distributions.normaliser import free_roots
+from pymc_rbm.distributions.normaliser import LogZ, free_roots
+from pymc_rbm.distributions.term import Term
 
 _NONE = np.iinfo(np.int32).max
 _READS = (
@@ -89,6 +92,29 @@ def _n_moved(node: Apply) -> int:
     )
 
 
+@node_rewriter([OpFromGraph, Term])
+def _inline(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    return node.inputs if isinstance(node.op, Term) else node.op.fgraph.bind(node.inputs)
+
+
+def spelled_out(outputs: Sequence[Variable]) -> tuple[list[Variable], list[Variable]]:
+    """Return expressions with composite Ops inlined and checks removed, and the checks' conditions.
+
+    A check reduces all cells to one verdict, which would make every cell depend on every other.
+    """
+    conditions: list[Variable] = []
+
+    @node_rewriter([CheckAndRaise])
+    def lift(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+        conditions.extend(node.inputs[1:])
+        return node.inputs[:1]
+
+    fgraph = FunctionGraph(outputs=clone_replace(list(outputs)), clone=False)
+    dfs_rewriter(_inline, ignore_newtrees=False).rewrite(fgraph)
+    dfs_rewriter(lift).rewrite(fgraph)
+    return fgraph.outputs, conditions
+
+
 class Dependence:
     """The spans of all that lies between a variable and some outputs, at a point's shapes."""
 
@@ -150,7 +176,7 @@ class Dependence:
 
     def _follow(self, node: Apply, output: Variable) -> Span:
         op, known = node.op, [self.spans[x] for x in _reads_values(node) if x in self.spans]
-        if isinstance(op, Elemwise | CheckAndRaise):
+        if isinstance(op, Elemwise):
             return reduce(_join, known)
         if isinstance(op, _ALONG_AXES):
             merged = known[0].merged(op.axis)
@@ -167,14 +193,16 @@ class Dependence:
             ]
             return reduce(_join, sides)
         if isinstance(op, Blockwise):
-            return self._by_batch(node, output)
+            return self._by_batch(node, output, op.batch_ndim(node))
+        if isinstance(op, LogZ):
+            return self._by_batch(node, output, output.ndim)
         moved = _n_moved(node)
         if moved and all(x in self.places for x in node.inputs[moved:]):
             return Span(*(self._move(node, moved, end) for end in range(2)))
         return self._looked_up(node, output) or self._everything(node)
 
-    def _by_batch(self, node: Apply, output: Variable) -> Span:
-        batch, spans = node.op.batch_ndim(node), []
+    def _by_batch(self, node: Apply, output: Variable, batch: int) -> Span:
+        spans = []
         for x in node.inputs:
             if x in self.spans:
                 merged = self.spans[x].merged(tuple(range(batch, x.ndim)))

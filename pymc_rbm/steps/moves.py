@@ -1,6 +1,7 @@
 """The moves of `BlockGibbs`. Each leaves the variable's conditional distribution as it is."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -54,29 +55,36 @@ class Blocks:
         )
 
 
-def scan_cells(
-    states: NDArray,
-    log_odds: NDArray,
-    free: NDArray,
-    group_logps: GroupLogps,
-    rng: np.random.Generator,
-) -> NDArray:
-    """Redraw the free cells in turn given the hidden layer, one in every group at a time.
+class Scanner:
+    """Redraws free cells in turn given the hidden layer, one in every group at a time.
 
-    A group that is impossible wanders until it is not.
+    Once a flip has proved impossible it flips pairs too, since a constraint such as a fixed sum
+    allows no single one. A group that is itself impossible wanders until it is not.
     """
-    states = states.copy()
-    present = group_logps(states)
-    cells, log_odds, free = (x.reshape(len(present), -1).T for x in (states, log_odds, free))
-    needed = rng.logistic(size=cells.shape) - np.where(cells, -log_odds, log_odds)
-    with np.errstate(invalid="ignore"):
-        for place in np.flatnonzero(free.any(1)):
-            cells[place] ^= free[place]
-            proposed = group_logps(states)
-            gain = proposed - present
-            accepted = free[place] & np.where(
-                np.isnan(gain), rng.random(len(gain)) < 0.5, gain > needed[place]
-            )
-            cells[place] ^= free[place] & ~accepted
-            present = np.where(accepted, proposed, present)
-    return states
+
+    def __init__(self, free: NDArray, rng: np.random.Generator) -> None:
+        self.free, self.rng, self.constrained = free, rng, False
+
+    def scan(self, states: NDArray, log_odds: NDArray, group_logps: GroupLogps) -> NDArray:
+        """Return the states after one pass."""
+        states = states.copy()
+        present = group_logps(states)
+        cells, log_odds, free = (
+            x.reshape(len(present), -1).T for x in (states, log_odds, self.free)
+        )
+        places = np.flatnonzero(free.any(1))
+        moves = [places[:, None]]
+        if self.constrained and len(places) > 1:
+            moves.append(np.stack([places, np.roll(places, self.rng.integers(1, len(places)))], 1))
+        with np.errstate(invalid="ignore"):
+            for move in chain(*moves):
+                flips, noise = free[move], self.rng.logistic(size=len(present))
+                prior_gain = (flips * (1 - 2 * cells[move]) * log_odds[move]).sum(0)
+                cells[move] ^= flips
+                proposed = group_logps(states)
+                gain = proposed - present
+                accepted = np.where(np.isnan(gain), 0, gain + prior_gain) > noise
+                cells[move] ^= flips & ~accepted
+                present = np.where(accepted, proposed, present)
+                self.constrained = self.constrained or proposed.min() == -np.inf
+        return states

@@ -124,7 +124,6 @@ class ParticleHMC(BlockedStep):
         self.cut = CutModel(
             model, self.vars, point, jacobian=True, everything=True, compile_kwargs=compile_kwargs
         )
-        self.tune = True
         self.setup_chain(get_random_generator(rng), 1000, 0)
 
     @staticmethod
@@ -144,7 +143,7 @@ class ParticleHMC(BlockedStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the last chain."""
         super().setup_chain(rng, tune, draws)
-        self.n_tune, self.noises = tune, np.zeros((0, 2))
+        self.n_tune, self.tune = tune, tune > 0
         self.tuning: Tuning | None = None
 
     def stop_tuning(self) -> None:

@@ -46,7 +46,7 @@ def observed_labels(column: pd.Series, where: str) -> list[Hashable]:
     if len(labels) > 2:
         raise ValueError(
             f"In {where}, there are {len(labels)} levels ({some(labels)}), but a binary unit has "
-            "two. Recode the column, drop it if it is an identifier, or check how the file was read."
+            "two. Recode the column, drop it if it is an ID, or check how the file was read."
         )
     return _off_first(sorted(labels, key=str))
 

@@ -84,7 +84,7 @@ class Table:
     def label_rows(self, values: NDArray, name: str, axis: pd.Index | None = None) -> Any:
         """Label one value a row, or with `axis` one vector a row."""
         rows = values.shape[: values.ndim - (axis is not None)]
-        if self.source is None or rows != self.shape:
+        if self.source is None or rows != self.shape or not values.ndim:
             return values[()]
         if isinstance(self.source, pd.DataFrame):
             if axis is None:

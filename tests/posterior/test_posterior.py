@@ -1,5 +1,6 @@
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -155,3 +156,32 @@ def test_an_intractable_machine_is_scored_by_the_explicit_call():
             for k, part in enumerate(parts)
         )
         np.testing.assert_allclose(found[0, draw], expected, atol=4 * np.sqrt(3) / 400)
+
+
+def test_rows_are_matched_by_label_and_results_draw_by_draw():
+    frame = pd.DataFrame(ROWS, COORDS["site"], COORDS["species"])
+    with pm.Model(coords=COORDS):
+        pr.RBM(
+            "v",
+            W,
+            pm.Normal("b", dims=("site", "species")),
+            c,
+            observed=frame,
+            dims=("site", "species"),
+        )
+        machine = pr.posterior_machine(prior_as_posterior(), "v")
+    expected = pr.log_prob(machine, frame)
+    xr.testing.assert_equal(pr.log_prob(machine, frame.iloc[::-1, ::-1]), expected)
+    xr.testing.assert_equal(pr.log_prob(machine, frame, log_z=pr.log_z(machine)), expected)
+    drawn = pr.draw(machine, 2, random_seed=1)
+    found = pr.log_prob(machine, drawn)
+    assert found.dims == ("chain", "draw", "row", "site")
+    own = truth.log_probs(W, machine.visible.bias[0, 2, 9], c)
+    assert found[0, 2, 1, 9] == pytest.approx(own[truth.number(drawn[0, 2, 1, 9])])
+    assert machine.visible_mean(machine.hidden_mean(frame)).dims == (
+        "chain",
+        "draw",
+        "site",
+        "species",
+    )
+    assert machine.energy(frame, pr.draw_hidden(machine, frame)).dims == expected.dims

@@ -112,3 +112,24 @@ def test_a_step_passed_by_hand_follows_new_data():
         np.testing.assert_array_equal(sample(10, step=step).posterior["v"], np.zeros((1, 10, 3, 4)))
         with pytest.raises(ValueError, match="x is not one"):
             pr.BlockGibbs([pm.Normal("x")])
+
+
+def test_beside_nuts_chains_in_turn_warm_up_as_they_do_in_processes():
+    with pm.Model():
+        v = pr.RBM("v", machine=truth.ferromagnet(20, 0.28, -2.8)[0], shape=(20, 20))
+        pm.Normal("y", v[0, 0], pm.HalfNormal("sigma"), observed=[0.0, 2.0])
+        in_turn, apart = (sample(20, chains=2, cores=cores) for cores in (1, 2))
+    assert in_turn.posterior.dataset.equals(apart.posterior.dataset)
+
+
+def test_nuts_skips_a_term_that_it_does_not_move():
+    with pm.Model() as model:
+        pm.Normal(
+            "y",
+            pr.RBM("v", W, b, c, shape=(5, 4)),
+            pm.HalfNormal("sigma"),
+            observed=np.ones((5, 4)),
+        )
+    graph = model.logp_dlogp_function(ravel_inputs=True)._pytensor_function.maker.fgraph
+    assert "Dot" not in str(graph.toposort())
+    assert "Dot" in str(model.compile_logp().f.maker.fgraph.toposort())

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import pymc_rbm as pr
 from tests import truth
@@ -49,6 +49,21 @@ CASES = {
         lambda v: pm.Potential("y", 1 - (v * BETA).sum() / 2),
         lambda v: np.exp(-(v * BETA).sum() / 2),
     ),
+    "linear potential": (
+        "blocks",
+        lambda v: pm.Potential("y", -(v @ BETA)),
+        lambda v: np.exp(-(v @ BETA).sum()),
+    ),
+    "a mixture": (
+        "blocks",
+        lambda v: pm.ZeroInflatedPoisson("y", 0.6, 0.5 + v, observed=Y),
+        lambda v: (0.6 * stats.poisson.pmf(Y, 0.5 + v) + 0.4 * (Y == 0)).prod(),
+    ),
+    "another machine": (
+        "columns",
+        lambda v: pr.RBM("y", W, b + v, c, observed=Y),
+        lambda v: np.prod([truth.probs(W, b + v[k], c)[truth.number(Y[k])] for k in range(2)]),
+    ),
     "forced units": (
         "blocks",
         lambda v: pm.Bernoulli("y", 0.6 * v, observed=Y),
@@ -73,6 +88,18 @@ CASES = {
         "columns",
         lambda v: pm.Potential("y", pt.switch(v.sum(1) >= 2, 0, -np.inf)),
         lambda v: (v.sum(1) >= 2).all(),
+    ),
+    "a fixed sum": (
+        "columns",
+        lambda v: pm.Potential("y", pt.switch(pt.eq(v.sum(1), 1), 0, -np.inf)),
+        lambda v: (v.sum(1) == 1).all(),
+    ),
+    "categories from joined columns": (
+        "columns",
+        lambda v: pm.Categorical(
+            "y", logit_p=pt.concatenate([v[:, :1], v @ W], 1), observed=[0, 2]
+        ),
+        lambda v: softmax(np.c_[v[:, :1], v @ W], 1)[[0, 1], [0, 2]].prod(),
     ),
     "centred columns": (
         "sites",

@@ -93,6 +93,8 @@ def test_it_runs_on_a_small_machine_with_gaps_and_a_transformed_variable():
 
 
 def test_chains_are_the_same_in_turn_and_in_processes_outside_the_context(model):
+    with model:
+        pm.Normal("other")
     options = QUIET | {"model": model, "chains": 2, "tune": 20}
     in_turn = pm.sample(10, cores=1, **options).posterior["scale"]
     for method in ("fork", "spawn"):
