@@ -41,27 +41,22 @@ def machines_at(
     }
     if absent := [x.name for x in parents if x in model.free_RVs and x.name not in draws]:
         raise ValueError(f"The posterior lacks {absent}, on which the machine of {name!r} depends.")
-    inputs = [stand_ins[x] for x in parents if x in model.free_RVs]
-    function = PointFunction(
-        without_names(graph_replace(found.parameters, stand_ins, strict=False), inputs)[0], None
-    )
+    inputs, op = [stand_ins[x] for x in parents if x in model.free_RVs], found.plain.owner.op
+    expressions = without_names(graph_replace(found.parameters, stand_ins, strict=False), inputs)[0]
+    function = PointFunction(expressions, None)
     values = {x.name: np.asarray(draws[x.name], x.dtype) for x in inputs}
     each = [
-        function({k: np.array(v[index]) for k, v in values.items()})
-        for index in np.ndindex(shape if inputs else ())
+        function({name: np.array(value[index]) for name, value in values.items()})
+        for index in np.ndindex(shape if inputs else (1,))
     ]
-    parameters = []
-    for stack, ndim in zip(
-        zip(*each, strict=True), found.plain.owner.op.structure.core_ndims.values(), strict=True
-    ):
-        own = stack[0].shape
-        stacked = np.array(stack, float).reshape(*(shape if inputs else (1,) * len(shape)), *own)
-        parameters.append(
-            (np.broadcast_to(stacked, shape + own), own[: len(own) - ndim], own[len(own) - ndim :])
-        )
-    by_rows = any(n != 1 for _, rows, _ in parameters for n in rows)
-    arrays = [x if by_rows else x.reshape(shape + core) for x, _, core in parameters]
-    machine = found.plain.owner.op.model(arrays)
+    ndims = list(op.structure.core_ndims.values())
+    by_rows = not all(all(x.broadcastable[:-n]) for x, n in zip(expressions, ndims, strict=True))
+    arrays = []
+    for stack, ndim in zip(zip(*each, strict=True), ndims, strict=True):
+        own = stack[0].shape if by_rows else stack[0].shape[-ndim:]
+        stacked = np.array(stack, float).reshape(shape + own if inputs else own)
+        arrays.append(np.broadcast_to(stacked, shape + own))
+    machine = op.model(arrays)
     return machine.annotated(columns=_columns(model, name, machine.visible.n_units))
 
 
