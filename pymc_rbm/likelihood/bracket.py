@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.likelihood.estimate import Estimate
 from pymc_rbm.sampling.annealing import Run, log_mean, resample
-from pymc_rbm.sampling.survey import OutOfSweeps, Path, Survey
+from pymc_rbm.sampling.survey import OutOfSweeps, Path, Survey, typical_spread
 
 #: Standard errors in half a bracket.
 WIDTH = 2.58
@@ -52,7 +52,7 @@ def bracket(survey: Survey, tol: float) -> tuple[Estimate, list[Leg]]:
     try:
         for attempt in itertools.count(1):
             survey.explore()
-            legs = _fresh_legs(survey, tol / WIDTH / _MARGIN**attempt)
+            legs = _fresh_legs(survey, tol / WIDTH / (_MARGIN * 1.15 ** max(attempt - 2, 0)))
             if (estimate := _combine(survey, legs, tol)).converged:
                 return estimate, legs
             for leg in legs:
@@ -72,7 +72,16 @@ def _fresh_legs(survey: Survey, error: float) -> list[Leg]:
     pilots, legs = survey.weighty(), []
     credited = [survey.credited(path, run) for path, run in pilots]
     whole = log_sum(np.array([log_mean(weights)[0] for weights in credited]))
-    spreads = np.array([np.exp(weights - whole).std(ddof=1) for weights in credited])
+    # A small pilot seldom shows its weights' tail, so a log-normal one is the least to expect.
+    spreads = np.array(
+        [
+            max(
+                shares.std(ddof=1),
+                shares.mean() * np.sqrt(np.expm1(min(typical_spread(run), 1) ** 2)),
+            )
+            for shares, (_, run) in zip((np.exp(w - whole) for w in credited), pilots, strict=True)
+        ]
+    )
     for (path, pilot), spread in zip(pilots, spreads, strict=True):
         # Where the log weights vary, more steps cost no more than more chains, and thin the tails.
         needed = spread * spreads.sum() / error**2

@@ -34,6 +34,7 @@ class Path:
     schedule: Schedule
     n_chains: int = _PILOT_CHAINS
     pilot: Run | None = None
+    earlier_variance: float = np.inf
 
 
 def default_sweeps(model: EnergyModel) -> int:
@@ -129,13 +130,18 @@ class Survey:
             short = [
                 path
                 for path, pilot in self.weighty()
-                if path in troubled
-                or not (_is_even(pilot.log_weights) or _is_even(self.credited(path, pilot)))
+                if path in troubled or not self._is_ready(path, pilot)
             ]
             if not short:
                 return
             for path in short:
                 self.lengthen(path)
+
+    def _is_ready(self, path: Path, pilot: Run) -> bool:
+        # A pilot's weights can look even by luck. Their variance tells, unless it comes from frozen
+        # modes, which shows by its not falling with more steps.
+        hasty = 1.5 < pilot.log_weights.var() < 0.6 * path.earlier_variance
+        return not hasty and (_is_even(pilot.log_weights) or _is_even(self.credited(path, pilot)))
 
     def watch(self, state: NDArray) -> None:
         """Make a state a probe, in place of the one that claims the least."""
@@ -178,7 +184,8 @@ class Survey:
     def lengthen(self, path: Path) -> None:
         """Give a path more steps, and more chains in case it is the modes that are uneven."""
         assert path.pilot is not None
-        factor = np.clip(path.pilot.log_weights.var() / 0.8, 2, 6)
+        path.earlier_variance = path.pilot.log_weights.var()
+        factor = np.clip(path.earlier_variance / 0.8, 2, 6)
         path.schedule = path.schedule.adapted([path.pilot], int(path.schedule.steps * factor))
         path.n_chains += _PILOT_CHAINS // 8
 
@@ -211,9 +218,14 @@ def _is_even(log_weights: NDArray) -> bool:
     return effective_size(log_weights) > _PILOT_CHAINS / 3
 
 
+def typical_spread(forward: Run) -> float:
+    """Return the log weights' standard deviation, but for chains lost in light modes."""
+    weights = forward.log_weights
+    return min(weights.std(), 2 * weights[weights >= np.median(weights)].std())
+
+
 def _limit(forward: Run) -> float:
     # If the forward log weights are normal, backward ones from true draws have the same spread,
-    # and a mean that is higher by their variance. Chains lost in light modes say nothing of either.
-    weights = forward.log_weights
-    spread = min(weights.std(), 2 * weights[weights >= np.median(weights)].std())
-    return log_mean(weights)[0] + spread**2 / 2 + 2 * spread + 0.5
+    # and a mean that is higher by their variance.
+    spread = typical_spread(forward)
+    return log_mean(forward.log_weights)[0] + spread**2 / 2 + 2 * spread + 0.5

@@ -5,7 +5,6 @@ import numpy as np
 import pymc as pm
 
 import pymc_rbm as pr
-from tests.benchmarks.bench import timed
 
 QUIET = {"chains": 2, "progressbar": False, "compute_convergence_checks": False, "random_seed": 1}
 
@@ -29,13 +28,13 @@ def run(bench):
     rows = np.random.default_rng(0).permutation(bench.split("nltcs")[0])
     print(
         "| d/N | particles a row | noise | mean gap, in sd: rms (worst) "
-        "| sd ratio: median (range) | least ESS | seconds |"
+        "| sd ratio: median (range) | least ESS |"
     )
     for n_hidden, ratio in [(4, 0.1), (4, 0.25), (4, 0.5), (4, 1.0), (8, 1.0)]:
         n_rows = round((17 * n_hidden + 16) / ratio)
         with bayesian_rbm(rows[:n_rows], n_hidden) as model:
             exact = pair_moments(pm.sample(3000, **QUIET), model)
-            seconds, idata = timed(pm.sample, 3000, step=pr.ParticleHMC(), **QUIET)
+            idata = pm.sample(3000, step=pr.ParticleHMC(), **QUIET)
         found, stats = pair_moments(idata, model), idata.sample_stats
         gaps = (found.mean((0, 1)) - exact.mean((0, 1))) / exact.std((0, 1))
         ratios = found.std((0, 1)) / exact.std((0, 1))
@@ -44,7 +43,6 @@ def run(bench):
             f"| {stats['particle_noise'].mean():.3f} "
             f"| {np.sqrt(np.mean(gaps**2)):.2f} ({np.abs(gaps).max():.2f}) "
             f"| {np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) "
-            f"| {az.ess(az.from_dict({'posterior': {'x': found}}))['x'].min():.0f} "
-            f"| {seconds:.0f} |",
+            f"| {az.ess(az.from_dict({'posterior': {'x': found}}))['x'].min():.0f} |",
             flush=True,
         )
