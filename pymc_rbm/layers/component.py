@@ -125,6 +125,8 @@ class Component:
 
         A parameter that all members share stays single.
         """
+        if not self.batch_shape:
+            return self  # with whatever it has derived from its arrays
         shape = self.batch_shape if shape is None else shape
         ndims, taken = self.structure.core_ndims, []
         for name, value in self.parameters.items():

@@ -247,6 +247,9 @@ class EnergyModel(Component, ABC):
 
     def by_shared_weights(self, shape: tuple[int, ...]) -> Iterator[tuple[NDArray, Self]]:
         """Split the batch, broadcast to `shape` and flattened, into rows that share weights."""
+        if not self.batch_shape:
+            yield np.arange(np.prod(shape, dtype=int)), self
+            return
         owners = np.zeros(shape, int)
         for name in self.couplings:
             batch = self.parameters[name].shape[:-2]

@@ -42,7 +42,7 @@ def run(bench):
     errors = np.array([float(estimate) - exact for estimate in estimates])
     held = sum(estimate.lower <= exact <= estimate.upper for estimate in estimates)
     print(
-        f"25 learned machines glued into {glued.W.shape}, 20 seeds: errors of sd {errors.std():.3f}, "
+        f"25 learned machines glued into {glued.W.shape}, 20 seeds: error sd {errors.std():.3f}, "
         f"worst {np.abs(errors).max():.3f}; the bracket held {held} times; "
         f"{np.median(times):.0f} s, at most {max(times):.0f} s",
         flush=True,
