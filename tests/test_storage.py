@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -72,3 +73,16 @@ def test_a_failed_save_leaves_the_old_file_whole(digits_fit, tmp_path, monkeypat
     with pytest.raises(OSError, match="No space"):
         digits_fit.save(path)
     assert [found.read_bytes() for found in tmp_path.iterdir()] == [b"the old file"]
+
+
+def test_a_file_in_format_1_opens_whole():
+    # Written by the first release. Every later version must go on reading this very file.
+    fit = pr.load(Path(__file__).parent / "formats" / "format-1.nc")
+    np.testing.assert_allclose(
+        pr.moments(fit.machine).mean[["tax", "arms"]], [0.66350974, 0.48525606]
+    )
+    assert fit.machine.columns.levels == (("n", "y"), (False, True))
+    assert len(fit.machine.hints.checkpoints) == 6
+    assert fit.idata["posterior"]["free_energy"].shape == (4, 400)
+    assert fit.idata["learning"]["update"][-1] == 40
+    assert fit.finished
