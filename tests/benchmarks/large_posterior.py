@@ -41,6 +41,8 @@ def run(bench):
         f"    test rows' free energies: ESS {ess.median():.0f}, least {ess.min():.0f}; "
         f"R-hat {r_hat.median():.3f}, most {r_hat.max():.3f}"
     )
+    within = [az.ess(contrasts.isel(chain=[chain]))["x"].median() for chain in (0, 1)]
+    print(f"    the median ESS within each chain: {within[0]:.0f} and {within[1]:.0f}")
     predictive = np.log(np.exp(scores).mean(("chain", "draw"))).mean()
     print(f"    test log-likelihood of the posterior predictive: {predictive:.2f}")
     replicated = [summaries(rows) for rows in replicas.values.reshape(-1, *train.shape)]
