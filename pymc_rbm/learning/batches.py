@@ -41,9 +41,7 @@ class Batches:
         if len(some):
             places, known = np.searchsorted(self.incomplete, rows[some]), ~np.isnan(states[some])
             start = np.where(known, states[some], self.fills[places])
-            chains = (model.rows(some) if model.batch_shape else model).chains(
-                start, self.rng, clamped=known
-            )
+            chains = model.rows(some).chains(start, self.rng, clamped=known)
             chains.sweep(_SWEEPS_PER_VISIT)
             states[some] = self.fills[places] = chains.visible
         return states

@@ -110,11 +110,12 @@ class Estimator:
         start = draw_states(self.model, (self.chains,), self.rng, progressbar=self.progressbar)[0]
         chains = self.model.chains(start, self.rng)
         chains.sweep(1)
+        hidden = chains.hidden
 
         def log_prob(states: NDArray) -> NDArray:
             total = np.full(len(states), -np.inf)
             for part in row_chunks(self.chains, max(states.shape)):
-                conditionals = self.model.log_conditionals(states, chains.hidden[part])
+                conditionals = self.model.log_conditionals(states, hidden[part])
                 total = np.logaddexp(total, log_sum(conditionals))
             return total - np.log(self.chains)
 

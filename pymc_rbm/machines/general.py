@@ -221,7 +221,7 @@ class FormulaChains:
         self, machine: Any, start: NDArray, rng: np.random.Generator, base: Any, clamped: Any
     ) -> None:
         self.visible, self.hidden = np.array(start), np.empty(0)
-        self.rng, self.base, self.flip_rate = rng.spawn(1)[0], base, 0.0
+        self.rng, self.base = rng.spawn(1)[0], base
         self.retarget(machine, clamped)
 
     def _for_each_chain(self, machine: Any) -> Any:
@@ -238,14 +238,11 @@ class FormulaChains:
 
     def temper(self, betas: NDArray) -> NDArray:
         count, machine = len(self.visible), self.machine
-        gains, flips = np.empty((count, betas.shape[1])), 0.0
+        gains = np.empty((count, betas.shape[1]))
         betas = np.broadcast_to(betas, gains.shape)
         for halves in (slice(k, k + 2) for k in range(0, gains.shape[1], 2)):
             noise = (self.rng.random((count, n.n_units)) for n in (machine.hidden, machine.visible))
-            visible, self.hidden, gains[:, halves] = evaluate(
+            self.visible, self.hidden, gains[:, halves] = evaluate(
                 _sweep, machine, self.origin, self.visible, betas[:, halves], *noise, self.clamped
             )
-            flips += np.mean(visible != self.visible)
-            self.visible = visible
-        self.flip_rate = 2 * flips / max(betas.shape[1], 1)
         return gains

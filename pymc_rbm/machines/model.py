@@ -25,8 +25,6 @@ class Chains(Protocol):
     of biases for each of r rows, the chains are split among them in r equal runs.
     """
 
-    #: The share of visible units that changed in a sweep of the last run.
-    flip_rate: float
     #: The visible states, a row for each chain. They can be set.
     visible: NDArray
 
@@ -60,7 +58,7 @@ class Enumerator(Protocol):
         """Return the same, and the visible statistic's mean over those blocks."""
 
     def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
-        """Draw one visible state from each given row and block."""
+        """Draw one visible state from each given row and block. Repeats should be adjacent."""
 
 
 class Scored(Protocol):

@@ -126,7 +126,6 @@ class Dependence:
             if reached.intersection(_reads_values(node)):
                 reached.update(node.outputs)
                 nodes.append(node)
-        self.reached = reached
         self._measure(nodes, point)
         cells = cells.astype(np.int32)
         self.spans = {variable: Span(cells, cells)}

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,7 +100,8 @@ class PointFunction:
         inputs = free_roots(outputs)
         self.names, self.fixed = [x.name for x in inputs], not inputs
         if all(unwrapped(x).owner is None for x in outputs) and self.fixed:
-            self.function: Any = _Constants(outputs)
+            # Fixed weights are the usual case, and need no compiler.
+            self.function: Any = partial(present_values, outputs)
         else:
             self.function = pm.compile(inputs, list(outputs), **(compile_kwargs or {}))
             self.function.trust_input = True
@@ -117,15 +119,6 @@ def unwrapped(x: Variable) -> Variable:
 
 def _only_pads(op: Any) -> bool:
     return isinstance(op, DimShuffle) and list(op.shuffle) == list(range(op.input_ndim))
-
-
-class _Constants:
-    # Fixed weights are the usual case, and need no compiler.
-    def __init__(self, outputs: Sequence[Variable]) -> None:
-        self.outputs = outputs
-
-    def __call__(self) -> list[NDArray]:
-        return present_values(self.outputs)
 
 
 def data_digest(model: pm.Model) -> list[tuple]:

@@ -31,7 +31,7 @@ class BinaryChains:
         self.visible_bits = pack(start)
         self.hidden_bits = np.zeros((len(start), -(-self.n_hidden // LANES)), np.uint64)
         self.streams = rng.integers(2**64, size=len(start), dtype=np.uint64)
-        self.base, self.flip_rate = base, 0.0
+        self.base = base
         self._aim(engine, clamped)
 
     @property
@@ -67,19 +67,16 @@ class BinaryChains:
                 base = np.where(clamped, np.where(self.visible, np.inf, -np.inf), each)
             self.layers.append((weights, pad_rows(base, -np.inf), pad_rows(slope, 0), bits))
 
-    def _run(self, betas: NDArray, gains: NDArray) -> int:
+    def _run(self, betas: NDArray, gains: NDArray) -> None:
         run = partial(run_sweeps, *self.layers, self.streams, betas, gains, self.refresh_every)
-        return sum(split_over_threads(run, len(self.streams), self.sweep_cost * betas.shape[1] / 2))
+        split_over_threads(run, len(self.streams), self.sweep_cost * betas.shape[1] / 2)
 
     def sweep(self, count: int) -> None:
         stride = int(min(max(_WORK_PER_CALL / self.sweep_cost, 8), _ONES.size // 2))
-        flips = 0
         for done in range(0, count, stride):
-            flips += self._run(_ONES[:, : 2 * min(stride, count - done)], _NO_GAINS)
-        self.flip_rate = flips / (max(count, 1) * len(self.streams) * self.n_visible)
+            self._run(_ONES[:, : 2 * min(stride, count - done)], _NO_GAINS)
 
     def temper(self, betas: NDArray) -> NDArray:
         gains = np.empty((len(self.streams), betas.shape[1]), np.float32)
-        flips = self._run(np.ascontiguousarray(betas, np.float32), gains)
-        self.flip_rate = 2 * flips / (gains.size * self.n_visible)
+        self._run(np.ascontiguousarray(betas, np.float32), gains)
         return gains

@@ -34,11 +34,11 @@ class BinaryEnumerator:
 
     def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
         W, wide, narrow = self.arrays
-        order, uniforms = np.lexsort((blocks, rows)), rng.random(len(rows))
+        uniforms = rng.random(len(rows))
         numbers = np.empty(len(rows), np.int64)
 
         def pick(start: int, stop: int) -> None:
-            part = order[start:stop]
+            part = slice(start, stop)
             numbers[part] = enumeration.pick_states(
                 *self.arrays, rows[part], blocks[part], uniforms[part]
             )
