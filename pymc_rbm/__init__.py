@@ -3,11 +3,19 @@
 from pymc_rbm import layers, learning
 from pymc_rbm.convergence import ConvergenceError
 from pymc_rbm.diagnostics import Alignment, Report, align, diagnose
-from pymc_rbm.distributions import RBM, CategoricalRBM, GaussianRBM, ReplicatedSoftmax
+from pymc_rbm.distributions import (
+    RBM,
+    BoltzmannMachine,
+    CategoricalRBM,
+    GaussianRBM,
+    ReplicatedSoftmax,
+    TemporalRBM,
+)
 from pymc_rbm.distributions.normaliser import IntractableError
-from pymc_rbm.learning import Fit, fit, load
+from pymc_rbm.learning import Fit, fine_tune, fit, load
 from pymc_rbm.likelihood import (
     Estimate,
+    LikelihoodReport,
     Moments,
     classify,
     draw_hidden,
@@ -19,7 +27,18 @@ from pymc_rbm.likelihood import (
     perplexity,
     predict_ratings,
 )
-from pymc_rbm.machines import Machine
+from pymc_rbm.machines import (
+    BeliefNetwork,
+    ConvolutionalMachine,
+    DeepMachine,
+    GeneralMachine,
+    Hopfield,
+    IsingMachine,
+    Machine,
+    MeanCovarianceMachine,
+    SpikeSlabMachine,
+    TemporalMachine,
+)
 from pymc_rbm.plots import (
     plot_annealing,
     plot_hidden,
@@ -36,19 +55,31 @@ from pymc_rbm.steps import BlockGibbs, ParticleHMC
 __all__ = [
     "RBM",
     "Alignment",
+    "BeliefNetwork",
     "BlockGibbs",
+    "BoltzmannMachine",
     "CategoricalRBM",
     "ConvergenceError",
+    "ConvolutionalMachine",
+    "DeepMachine",
     "DrawReport",
     "Estimate",
     "Fit",
     "GaussianRBM",
+    "GeneralMachine",
+    "Hopfield",
     "IntractableError",
+    "IsingMachine",
+    "LikelihoodReport",
     "Machine",
+    "MeanCovarianceMachine",
     "Moments",
     "ParticleHMC",
     "ReplicatedSoftmax",
     "Report",
+    "SpikeSlabMachine",
+    "TemporalMachine",
+    "TemporalRBM",
     "align",
     "classify",
     "compute_log_likelihood",
@@ -56,6 +87,7 @@ __all__ = [
     "draw",
     "draw_hidden",
     "expect",
+    "fine_tune",
     "fit",
     "gibbs",
     "impute",

@@ -17,7 +17,7 @@ from pymc_rbm.distributions.observed import (
 from pymc_rbm.distributions.rbm import RBM as PlainRBM
 from pymc_rbm.distributions.rbm import chosen_machine, variable_op
 from pymc_rbm.layers import Bernoulli
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Machine, Model
 from pymc_rbm.machines.context import conditioned
 
 
@@ -62,7 +62,7 @@ class RBM(VectorDimDistribution):
         b: Any = None,
         c: Any = None,
         *,
-        machine: EnergyModel | None = None,
+        machine: Model | None = None,
         core_dims: Sequence[str] = (),
         **kwargs: Any,
     ) -> Any:
@@ -94,8 +94,14 @@ class RBM(VectorDimDistribution):
                 chosen_machine(machine, PlainRBM.machine_of, **dict.fromkeys(cores) | aligned), None
             )
         )
-        if len(model.parameters) != len(cores) or not isinstance(model.visible, Bernoulli):
-            raise TypeError("With named dimensions, units must be binary. Use pr.RBM for others.")
+        if (
+            type(model) is not Machine
+            or len(model.parameters) != len(cores)
+            or not isinstance(model.visible, Bernoulli)
+        ):
+            raise TypeError(
+                "With named dimensions, it must be a binary RBM. Use pr.RBM for others."
+            )
         parameters = []
         for (name, core), x in zip(cores.items(), model.parameters.values(), strict=True):
             own = named[name].dims if name in named else core

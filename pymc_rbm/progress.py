@@ -8,6 +8,10 @@ from rich import progress
 from rich.console import Console
 
 
+def ignore(amount: float) -> None:
+    """Stand in for a bar."""
+
+
 @contextmanager
 def progress_bar(
     title: str, total: float, shown: bool, patient: bool = True

@@ -19,9 +19,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.learning import Adam, fit
+from pymc_rbm.learning.from_table import TableObjective
 from pymc_rbm.learning.objective import updates_for
 from pymc_rbm.learning.rounds import Plan
-from pymc_rbm.learning.rows import Rows
+from pymc_rbm.learning.rows import Rows, training_rows
 from pymc_rbm.learning.settings import Settings
 from pymc_rbm.learning.tasks import TableTask
 from pymc_rbm.likelihood import classify, log_prob
@@ -201,7 +202,8 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBM):
                 sparsity=self.sparsity,
             )
             kind = self._kind(X) if first else self.machine_.visible.kind
-            task = TableTask(_trimmed(X, kind), settings, visible=kind)
+            rows = training_rows(_trimmed(X, kind), kind)
+            task = TableTask({"train": rows}, settings, TableObjective, steers=False)
             objective = task.objective(Plan(), 0, self._rng())
             if first:
                 self.n_samples_seen_ = self.n_updates_ = 0

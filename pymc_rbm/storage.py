@@ -15,18 +15,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from pymc_rbm.layers.component import KINDS, Structure, check_finite
-from pymc_rbm.machines import EnergyModel, Hints
+from pymc_rbm.machines import Hints, Model
 from pymc_rbm.machines.context import Effects
+from pymc_rbm.machines.deep.network import Network
 from pymc_rbm.tables import Columns
 from pymc_rbm.tables.covariates import Design
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_KEY = "pymc_rbm_format"
 _OWN = "pymc_rbm"
 
 
 def write(
-    path: str | os.PathLike, machine: EnergyModel, idata: xr.DataTree, point: dict[str, NDArray]
+    path: str | os.PathLike, machine: Model, idata: xr.DataTree, point: dict[str, NDArray]
 ) -> None:
     """Write to a neighbouring file, and then move that into place."""
     models = {"machine": machine}
@@ -43,7 +44,11 @@ def write(
             "scales": effects.design.scales,
             **effects.slopes,
         }
+    if (network := getattr(machine, "network", None)) is not None:
+        layers = network.centres, network.units, *network.weights, *network.biases
+        arrays["network"] = dict(enumerate(layers))
     described = {
+        "target": network and asdict(network.target),
         "covariates": effects and asdict(effects.design.columns),
         "structure": asdict(machine.structure),
         "columns": machine.columns and asdict(machine.columns),
@@ -76,7 +81,7 @@ def write(
         draft.replace(target)
 
 
-def read(path: str | os.PathLike) -> tuple[EnergyModel, xr.DataTree, dict[str, NDArray]]:
+def read(path: str | os.PathLike) -> tuple[Model, xr.DataTree, dict[str, NDArray]]:
     """Return the machine, the traces and the point of a saved fit."""
     with Path(path).expanduser().open("rb") as file:
         try:
@@ -114,10 +119,10 @@ def _dataset(arrays: dict) -> xr.Dataset:
     )
 
 
-def _machine(own: Any) -> EnergyModel:
+def _machine(own: Any) -> Model:
     structure = _structure(json.loads(own.attrs["structure"]))
 
-    def model(group: str) -> EnergyModel:
+    def model(group: str, structure: Structure) -> Any:
         built = structure.build(own[group][name].to_numpy() for name in structure.core_ndims)
         check_finite(built.parameters)
         built.check()
@@ -127,7 +132,15 @@ def _machine(own: Any) -> EnergyModel:
         found = json.loads(own.attrs[name], object_hook=_decode_label)
         return found and Columns(**{field: _tuples(value) for field, value in found.items()})
 
-    hints = effects = None
+    machine, hints, effects = model("machine", structure), None, None
+    if "network" in own:
+        centres, units, *layers = (
+            own["network"][str(k)].to_numpy() for k in range(len(own["network"].data_vars))
+        )
+        weights, biases = tuple(layers[: len(layers) // 2]), tuple(layers[len(layers) // 2 :])
+        machine = machine.annotated(
+            network=Network(weights, biases, centres, units, columns("target"))
+        )
     if "effects" in own:
         arrays = {name: x.to_numpy() for name, x in own["effects"].data_vars.items()}
         effects = Effects(
@@ -135,9 +148,10 @@ def _machine(own: Any) -> EnergyModel:
         )
     if "hints" in own:
         count = sum(name.startswith("checkpoint_") for name in own.children)
-        checkpoints = tuple(model(f"checkpoint_{k}") for k in range(count))
-        hints = Hints(model("base"), own["hints"]["starts"].to_numpy(), checkpoints)
-    return model("machine").annotated(columns=columns("columns"), hints=hints, effects=effects)
+        core = machine.core.structure
+        checkpoints = tuple(model(f"checkpoint_{k}", core) for k in range(count))
+        hints = Hints(model("base", core), own["hints"]["starts"].to_numpy(), checkpoints)
+    return machine.annotated(columns=columns("columns"), hints=hints, effects=effects)
 
 
 def _structure(described: dict) -> Structure:

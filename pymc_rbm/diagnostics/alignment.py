@@ -14,7 +14,7 @@ from pymc_rbm.convergence.summary import summarise
 from pymc_rbm.diagnostics.invariants import find_weights
 from pymc_rbm.diagnostics.matching import match_units, relabel, similarities, unitless
 from pymc_rbm.limits import one_of
-from pymc_rbm.machines import Machine
+from pymc_rbm.machines import Machine, Model
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import SAMPLE_DIMS
 from pymc_rbm.posterior.machine import posterior_machine, rbm_variables
@@ -146,6 +146,8 @@ def align(
     False
     """
     machine = _batch(runs, name, model)
+    if type(machine) is not Machine:
+        raise machine.lacks("be aligned: only a plain RBM can")
     if machine.W.ndim > 4 and np.prod(machine.W.shape[2:-2]) > 1:
         raise ValueError("align needs all rows of a draw to share their weights.")
     order, flipped = match_units(machine)
@@ -210,14 +212,17 @@ def _batch(runs: Any, name: str | None, model: pm.Model | None) -> Any:
         return _named_like_weights(
             posterior_machine(runs, name or names[0], model=model), runs, model
         )
-    if isinstance(runs, Machine) and runs.coords is not None:
+    if isinstance(runs, Model) and runs.coords is not None:
         return runs
     if not isinstance(runs, Sequence) or isinstance(runs, str) or len(runs) < 2:
         raise TypeError("Pass the result of pm.sample, a posterior machine, or two or more fits.")
     machines: list[Any] = [concrete(getattr(run, "machine", run)) for run in runs]
     first = machines[0]
     for other in machines:
-        same = (other.structure, other.W.shape) == (first.structure, first.W.shape)
+        same = (other.structure, other.first_weights.shape) == (
+            first.structure,
+            first.first_weights.shape,
+        )
         if other.batch_shape or not same or other.labels != first.labels:
             raise ValueError(
                 f"Restarts must be single machines of one size, on the same columns in the same "

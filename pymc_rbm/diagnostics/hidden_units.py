@@ -18,12 +18,12 @@ def unit_faults(machine: EnergyModel, states: NDArray) -> dict[str, NDArray]:
     """Mark the hidden units that are dead, saturated, idle or duplicates, over some states."""
     scored = machine.scored(states)
     scored.aim(machine, with_masses=False)
-    means = scored.statistics()["hidden"].astype(float)
+    means = machine.features(scored.statistics()["hidden"]).astype(float)
     level, spread = means.mean(0), means.std(0)
-    still, binary = spread < _STILL, machine.hidden.mirror == 1  # type: ignore[attr-defined]
+    still, binary = spread < _STILL, not machine.layers[-1].is_continuous
     dead, saturated = still & (np.abs(level) < _RARE), still & binary & (level > 1 - _RARE)
     standard = (means - level) / np.where(still, np.inf, spread)
-    alike = np.triu(np.abs(standard.T @ standard / len(states)) > _ALIKE, 1)
+    alike = np.triu(np.abs(standard.T @ standard / len(means)) > _ALIKE, 1)
     return {
         "dead": dead,
         "saturated": saturated,

@@ -50,7 +50,10 @@ def find_weights(idata: xr.DataTree, model: pm.Model | None) -> list[Weights]:
 def _by_model(matrices: dict[str, dict], model: pm.Model) -> list[Weights]:
     found = []
     for variable in rbm_variables(model).values():
-        W = find_rbm(variable).parameters[0]
+        found_rbm = find_rbm(variable)
+        if found_rbm.plain.owner.op.structure.kind == "IsingMachine":
+            continue  # with no hidden units, its weights are identified
+        W = found_rbm.parameters[0]
         for name in {x.name for x in ancestors([W])} & set(matrices):
             dims, sizes = list(matrices[name]), tuple(matrices[name].values())
             if W.type.shape[-2:] in (sizes, sizes[::-1]):

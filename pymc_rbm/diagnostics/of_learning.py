@@ -13,7 +13,6 @@ from pymc_rbm.diagnostics.report import Check, Report, at_most, note
 from pymc_rbm.learning import Fit
 from pymc_rbm.learning.ending import summaries
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.machines.context import typical
 from pymc_rbm.sampling.equilibrium import draw_states
 from pymc_rbm.sampling.survey import default_sweeps, observe
 from pymc_rbm.sampling.sweeps import dispersed_starts
@@ -26,7 +25,7 @@ _SHARE_OF_BUDGET, _FEWEST_UPDATES = 0.25, 50
 
 def diagnose_fit(fit: Fit, rng: np.random.Generator, progressbar: bool) -> Report:
     """Judge the run, its chains and the machine's hidden units."""
-    idata, machine = fit.idata, typical(fit.machine)
+    idata, machine = fit.idata, fit.machine.typical()
     curves = _last_round(idata["learning"].to_dataset())
     ending = idata["ending"].to_dataset() if "ending" in idata.children else xr.Dataset()
     table = summarise({str(name): x for name, x in idata["posterior"].data_vars.items()})
@@ -152,7 +151,7 @@ def _mixing(curves: xr.Dataset) -> Check:
 
 def _agreement(fit: Fit, ending: xr.Dataset, states: NDArray) -> Check:
     gaps = []
-    for name, values in summaries(fit.machine, states).items():
+    for name, values in summaries(fit.machine.typical(), states).items():
         own = ending[f"chain_{name}"]
         own = own.mean() if name == "free_energy" else own
         shift = np.square(own.to_numpy() - values.mean(0)).mean()

@@ -31,6 +31,7 @@ def machine_checks(
         machines = posterior_machine(
             posterior.isel(draw=slice(None, None, step)), name, model=model
         )
+        machines, one = machines.core, one.core
         shape, count = machines.batch_shape[:2], int(np.prod(machines.batch_shape[:2]))
         machines = machines.rows(
             np.arange(count) * (machines.n_members // count)

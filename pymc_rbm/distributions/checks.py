@@ -13,7 +13,7 @@ from pytensor.graph import Constant, Variable
 
 from pymc_rbm.distributions.normaliser import free_roots
 from pymc_rbm.layers.component import check_finite
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 
 
 def present_values(variables: Sequence[Variable]) -> list[NDArray]:
@@ -37,7 +37,7 @@ def present_lengths(lengths: Sequence) -> tuple[int | None, ...]:
     return tuple(None if free_roots([n]) else int(present_values([n])[0]) for n in folded)
 
 
-def with_known_sizes(model: EnergyModel) -> tuple[EnergyModel, tuple[int, ...]]:
+def with_known_sizes(model: Model) -> tuple[Model, tuple[int, ...]]:
     """Check a model's parameters. Return it as tensors of known core shape, and its batch shape."""
     tensors, stand_ins, batches = [], [], []
     for (name, value), ndim in zip(
@@ -59,7 +59,7 @@ def with_known_sizes(model: EnergyModel) -> tuple[EnergyModel, tuple[int, ...]]:
     ), np.broadcast_shapes(*batches)
 
 
-def check_shape(model: EnergyModel, batch: tuple[int, ...], shape: Any, size: Any) -> None:
+def check_shape(model: Model, batch: tuple[int, ...], shape: Any, size: Any) -> None:
     """Raise unless the shape has the model's units last, and rows that suit its batch."""
     given = shape if size is None else size
     if given is None:

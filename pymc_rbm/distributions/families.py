@@ -1,4 +1,4 @@
-"""`RBM` with the usual parameters of other visible units spelled out."""
+"""`RBM` with the usual parameters of other machines spelled out."""
 
 from typing import Any
 
@@ -7,7 +7,47 @@ import numpy as np
 from pymc_rbm.distributions.rbm import RBM
 from pymc_rbm.layers import Bernoulli, Categorical, Counts, Gaussian
 from pymc_rbm.layers.component import as_parameter
-from pymc_rbm.machines import Machine
+from pymc_rbm.machines import GeneralMachine, IsingMachine, Machine, Model
+
+
+class BoltzmannMachine(RBM):
+    r"""Binary units with a weight for every pair: the Ising model.
+
+    .. math::
+
+        p(v) = \frac{1}{Z} \exp\Big(v \cdot b + \sum_{i < j} W_{ij} v_i v_j\Big)
+
+    Free parameters go to NUTS for up to 18 units, and otherwise to `ParticleHMC`.
+
+    Parameters
+    ----------
+    name : str
+    W, b : tensor_like
+        As in `IsingMachine`. A vector W, with a weight for each pair, suits a prior best.
+    n_hidden : int, optional
+        How many of the units, from the last, are hidden and summed out.
+    **kwargs
+        As in `RBM`.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, pymc_rbm as pr
+    >>> v = pr.BoltzmannMachine.dist(W=[np.log(7)], b=np.zeros(2))
+    >>> round(float(np.exp(pm.logp(v, [1, 1]).eval())), 6)
+    0.7
+    """
+
+    spelled = ("W", "b", "n_hidden")
+
+    @classmethod
+    def _take_machine(cls, args: tuple, kwargs: dict[str, Any]) -> Model:
+        if len(args) < len(cls.spelled) and kwargs.get("machine") is None:
+            kwargs.setdefault("n_hidden", 0)
+        return super()._take_machine(args, kwargs)
+
+    @staticmethod
+    def machine_of(W: Any, b: Any, n_hidden: int) -> Model:  # type: ignore[override]
+        return GeneralMachine(W, b, n_hidden) if n_hidden else IsingMachine(W, b)
 
 
 class GaussianRBM(RBM):

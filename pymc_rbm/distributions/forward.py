@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pytensor.graph import Apply
 
 from pymc_rbm.distributions.python_op import PythonOp
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.sampling.equilibrium import draw_states
 
 _MOST_SPARE_ROWS = 1024
@@ -17,7 +17,7 @@ _spares: LRUCache = LRUCache(16)
 _lock = Lock()
 
 
-def draw_in_series(model: EnergyModel, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray:
+def draw_in_series(model: Model, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray:
     """Draw once, and draw ahead if the same generator keeps asking for the same model.
 
     Spare draws are filed under the state in which the generator is left, so only its next call can

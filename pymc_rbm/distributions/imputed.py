@@ -20,7 +20,7 @@ from pytensor.tensor import TensorVariable
 from pymc_rbm.distributions.python_op import PythonOp
 from pymc_rbm.distributions.variable import BoltzmannRV
 from pymc_rbm.layers.component import Structure
-from pymc_rbm.likelihood.probability import log_mass
+from pymc_rbm.likelihood.masses import log_mass
 
 _pymc_logp = _logprob.dispatch(PartialObservedRV)
 
@@ -51,7 +51,7 @@ class ImputedLogp(PythonOp):
             slice(None), inputs[0].shape[:-1]
         )
         gappy = np.where(mask, np.nan, states)
-        logp = -model.row_free_energy(states) - log_mass(model, gappy, progressbar=False)
+        logp = np.subtract(*(log_mass(model, x, progressbar=False) for x in (states, gappy)))
         return (self.sign * logp.reshape(inputs[0].shape[:-1]),)
 
 

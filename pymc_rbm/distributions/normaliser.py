@@ -57,7 +57,7 @@ def root_names(variables: Sequence[Variable]) -> tuple[str, ...]:
 
 def is_known(model: EnergyModel) -> bool:
     """Tell whether the sizes of the layers are known before the graph runs."""
-    return all(getattr(model, part).n_units is not None for part in model.parts)
+    return all(layer.n_units is not None for layer in model.layers)
 
 
 def is_tractable(model: EnergyModel, n_rows: float, sampled: bool) -> bool:

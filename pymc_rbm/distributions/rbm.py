@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
 from pymc_rbm.distributions import checks
-from pymc_rbm.distributions.normaliser import free_roots, is_tractable
+from pymc_rbm.distributions.normaliser import IntractableError, free_roots, is_tractable
 from pymc_rbm.distributions.observed import (
     check_lengths,
     check_observed_variable,
@@ -24,8 +24,9 @@ from pymc_rbm.enumeration.exact import CHEAP
 from pymc_rbm.layers import Bernoulli, Counts
 from pymc_rbm.layers.component import as_parameter
 from pymc_rbm.limits import one_of
-from pymc_rbm.machines import EnergyModel, Machine
+from pymc_rbm.machines import Machine, Model, TemporalMachine
 from pymc_rbm.machines.context import conditioned
+from pymc_rbm.machines.deep.latent import FEW_STATES
 from pymc_rbm.machines.model import as_model
 from pymc_rbm.tables.covariates import in_row_order
 
@@ -48,7 +49,7 @@ class RBM(pm.Discrete):
     b, c : tensor_like
         Visible and hidden biases. Leading dimensions give each row its own.
     machine : Machine, optional
-        In place of `W`, `b` and `c`, with any types of unit.
+        In place of `W`, `b` and `c`, with any types of unit. Any other kind of machine serves too.
     covariates : table or tensor, optional
         For a machine that was learned with them.
     missing : {"impute", "marginalize"}
@@ -71,11 +72,11 @@ class RBM(pm.Discrete):
     spelled: ClassVar[tuple[str, ...]] = ("W", "b", "c")
 
     @staticmethod
-    def machine_of(W: Any, b: Any, c: Any) -> Machine:
+    def machine_of(W: Any, b: Any, c: Any) -> Model:
         return Machine(Bernoulli(as_parameter("b", b, 1)), Bernoulli(as_parameter("c", c, 1)), W)
 
     @classmethod
-    def _take_machine(cls, args: tuple, kwargs: dict[str, Any]) -> EnergyModel:
+    def _take_machine(cls, args: tuple, kwargs: dict[str, Any]) -> Model:
         """Return the machine that was passed or spelled out, and take it from the arguments."""
         if len(args) > len(cls.spelled) or set(cls.spelled[: len(args)]) & set(kwargs):
             raise TypeError(f"{cls.__name__} takes {', '.join(cls.spelled)}, each once.")
@@ -136,14 +137,16 @@ def _with_op(op: BoltzmannRV) -> Any:
     return SimpleNamespace(rv_op=op, rv_type=BoltzmannRV)
 
 
-def chosen_machine(machine: Any, build: Callable[..., Machine], **spelled: Any) -> EnergyModel:
+def chosen_machine(machine: Any, build: Callable[..., Model], **spelled: Any) -> Model:
     """Return the machine that was passed, or build the one whose parameters were."""
     given, (*first, last) = [name for name, value in spelled.items() if value is not None], spelled
     listed = f"{', '.join(first)} and {last}"
-    if any(isinstance(spelled[name], EnergyModel) for name in given):
+    if any(isinstance(spelled[name], Model) for name in given):
         raise TypeError("Pass a machine by keyword: machine=.")
     if machine is not None and given:
         raise ValueError(f"Pass either machine= or {listed}, but not both machine= and {given[0]}.")
+    if isinstance(machine, TemporalMachine):
+        raise TypeError("A temporal machine is a distribution of sequences. Use pr.TemporalRBM.")
     if machine is not None:
         return as_model(machine)
     if len(given) < len(spelled):
@@ -152,10 +155,16 @@ def chosen_machine(machine: Any, build: Callable[..., Machine], **spelled: Any) 
     return build(**spelled)
 
 
-def variable_op(model: EnergyModel, n_rows: float, gappy_rows: int = 0) -> BoltzmannRV:
+def variable_op(model: Model, n_rows: float, gappy_rows: int = 0) -> BoltzmannRV:
     """Return the Op for a model of tensors, with `n_rows` rows of biases."""
     parameters = list(model.parameters.values())
     sampled = any(isinstance(root.type, RandomType) for root in free_roots(parameters))
+    if sampled and model.n_summed > FEW_STATES:
+        raise IntractableError(
+            f"With free parameters, each row's hidden units must be summed exactly, and there are "
+            f"{model.n_summed:.3g} states. Use up to 10 such units, or learn it by pr.fit(data)."
+        )
+    whole, model = model, model.core
     shared = model.visible.kernel == "counts"  # lengths add next to nothing to the sum
     tractable = is_tractable(model, 1 if shared else n_rows, sampled)
     if gappy_rows and not is_tractable(model, gappy_rows / 16, sampled):
@@ -167,7 +176,7 @@ def variable_op(model: EnergyModel, n_rows: float, gappy_rows: int = 0) -> Boltz
         for parent in random_parents(parameters):
             parent.tag.moves_intractable_log_z = True
     hints = model.hints if model.hints and model.enumeration_cost > CHEAP else None
-    return BoltzmannRV(model.structure, hints, tractable, gappy_rows > 0, dtype=model.visible.dtype)
+    return BoltzmannRV(whole.structure, hints, tractable, gappy_rows > 0, dtype=whole.visible.dtype)
 
 
 def random_parents(parameters: list[Variable]) -> list[Variable]:

@@ -19,9 +19,10 @@ from pytensor.tensor.random.op import RandomVariable
 
 from pymc_rbm.distributions.forward import WholeBatch, draw_in_series
 from pymc_rbm.distributions.normaliser import log_z_expression, root_names
+from pymc_rbm.distributions.summed import log_mass_expression
 from pymc_rbm.distributions.term import Term
 from pymc_rbm.layers.component import Structure, check_finite
-from pymc_rbm.machines import EnergyModel, Hints
+from pymc_rbm.machines import Hints, Model
 
 
 def gap_mark(dtype: Any) -> float:
@@ -29,15 +30,44 @@ def gap_mark(dtype: Any) -> float:
     return -np.inf if np.dtype(dtype).kind == "f" else -1
 
 
-class BoltzmannRV(RandomVariable):
-    """Visible states of a model with the given structure, whose parameters are the inputs.
+class ModelRV(RandomVariable):
+    """Draws from a model with the given structure, whose parameters are the first inputs.
 
     `tractable` says whether log Z can be enumerated as the parameters move.
     """
 
+    __props__: tuple[str, ...] = (*RandomVariable.__props__, "structure", "hints", "tractable")
+
+    def __init__(
+        self, structure: Structure, hints: Hints | None, tractable: bool, ending: str, **base: Any
+    ) -> None:
+        self.structure, self.hints, self.tractable = structure, hints, tractable
+        cores = [
+            ",".join(f"{name}_{k}" for k in range(n)) for name, n in structure.core_ndims.items()
+        ]
+        super().__init__(**{"signature": f"({'),('.join(cores)}){ending}", **base})
+
+    def __str__(self) -> str:
+        return f"rbm_rv{{{self.structure.kind}}}"
+
+    def model(self, parameters: Sequence) -> Any:
+        """Return the model that has these parameters."""
+        return self.structure.build(parameters).annotated(hints=self.hints)
+
+    def checked_model(self, parameters: Sequence) -> Any:
+        """Return the same for arrays, if they are valid."""
+        model = self.model([np.array(value, float) for value in parameters])
+        check_finite(model.parameters)
+        model.check()
+        return model
+
+
+class BoltzmannRV(ModelRV):
+    """Rows of visible states."""
+
     name = "rbm"
     _print_name = ("RBM", "\\operatorname{RBM}")
-    __props__ = (*RandomVariable.__props__, "structure", "hints", "tractable", "sums_gaps")
+    __props__ = (*ModelRV.__props__, "sums_gaps")
 
     def __init__(
         self,
@@ -47,33 +77,15 @@ class BoltzmannRV(RandomVariable):
         sums_gaps: bool,
         **base: Any,
     ) -> None:
-        self.structure, self.hints, self.tractable, self.sums_gaps = (
-            structure,
-            hints,
-            tractable,
-            sums_gaps,
-        )
-        cores = [
-            ",".join(f"{name}_{k}" for k in range(n)) for name, n in structure.core_ndims.items()
-        ]
-        super().__init__(**{"signature": f"({'),('.join(cores)})->(units)", **base})
-
-    def __str__(self) -> str:
-        return f"rbm_rv{{{self.structure.kind}}}"
-
-    def model(self, parameters: Sequence) -> EnergyModel:
-        """Return the model that has these parameters."""
-        return self.structure.build(parameters).annotated(hints=self.hints)
+        self.sums_gaps = sums_gaps
+        super().__init__(structure, hints, tractable, "->(units)", **base)
 
     def _supp_shape_from_params(self, dist_params: Sequence, param_shapes: Any = None) -> tuple:
         visible = self.model(dist_params).visible
         return (visible.n_units or visible.bias.shape[-1],)
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> NDArray:
-        *parameters, size = arguments
-        model = self.model([np.array(value, float) for value in parameters])
-        check_finite(model.parameters)
-        model.check()
+        model, size = self.checked_model(arguments[:-1]), arguments[-1]
         shape = model.batch_shape if size is None else tuple(map(int, size))
         return draw_in_series(model, shape, rng)
 
@@ -88,18 +100,19 @@ def _logp(
         known = pt.neq(value, gap_mark(op.dtype))
         possible, log_mass = possible | ~known, model.log_mass_graph(value.astype("float64"), known)
     else:
-        log_mass = -model.free_energy_formula(value.astype("float64"))
-    logp = log_mass - log_z_expression(model, op.tractable, value)
+        log_mass = log_mass_expression(model, value.astype("float64"))
+    logp = log_mass - log_z_expression(model.core, op.tractable, value)
     logp = Term(root_names([value, *parameters]))(pt.switch(possible.all(-1), logp, -np.inf))
     if getattr(size, "ndim", None):
         logp = pt.broadcast_arrays(logp, pt.empty(size))[0]
-    finite = [pt.abs(parameter) < np.inf for parameter in parameters]
-    return check_parameters(
-        logp.astype(config.floatX),
-        *finite,
-        *model.conditions(),
-        msg="finite RBM parameters, and positive scales",
-    )
+    return checked_logp(logp, model)
+
+
+def checked_logp(logp: TensorVariable, model: Model) -> TensorVariable:
+    """Return a logp that is impossible under parameters that are not valid."""
+    finite = [pt.abs(parameter) < np.inf for parameter in model.parameters.values()]
+    message = "finite RBM parameters, positive scales, and a density that can be normalised"
+    return check_parameters(logp.astype(config.floatX), *finite, *model.conditions(), msg=message)
 
 
 def _uncast(value: TensorVariable) -> TensorVariable:
@@ -116,7 +129,7 @@ def _support(
     return pt.broadcast_to(op.model(parameters).visible.support_point(), shape)
 
 
-@node_rewriter([BoltzmannRV])
+@node_rewriter([ModelRV])
 def _draw_whole_batch(fgraph: FunctionGraph, node: Apply) -> list:
     return WholeBatch(node.op).make_node(*node.inputs).outputs
 

@@ -13,6 +13,7 @@ from pymc_rbm.limits import refuse_past
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.enumerator import choose
 from pymc_rbm.machines.rowwise import distinct_rows
+from pymc_rbm.placement import backend, running_on
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.tables.table import row_chunks
 
@@ -52,6 +53,7 @@ def over_blocks(model: EnergyModel, method: str, progressbar: bool) -> Iterator[
     size = int(min(max(n_blocks * _TASK / model.enumeration_cost, 1), n_blocks))
     tasks = [(rows, k) for rows in _row_groups(model, _TASK) for k in range(0, n_blocks, size)]
 
+    @running_on(backend())  # which other threads do not inherit
     def run(task: tuple[slice, int]) -> tuple[slice, Any]:
         rows, start = task
         return rows, getattr(model.rows(rows).enumerator(), method)(
@@ -72,7 +74,7 @@ def _block_masses(model: EnergyModel, progressbar: bool = False) -> NDArray:
 # Predictive sampling asks for the same machine thousands of times.
 _remembered_masses = cached(
     LRUCache(2**27, getsizeof=lambda masses: masses.nbytes + 2**12),
-    key=lambda model, progressbar=False: model.fingerprint(),
+    key=lambda model, progressbar=False: (model.fingerprint(), backend()),
     lock=Lock(),
 )(_block_masses)
 

@@ -21,14 +21,6 @@ def exact_means(model: EnergyModel) -> NDArray:
     return means
 
 
-def covariance_cost(model: EnergyModel) -> float:
-    """Return the multiply-adds of `exact_covariances`."""
-    width = model.visible.width
-    if model.visible.kernel == "counts":
-        return np.inf  # the words are not independent given the hidden layer
-    return model.n_members * model.n_enumerated * (width + 400.0) * (width + 16)
-
-
 def exact_covariances(model: EnergyModel, means: NDArray) -> NDArray:
     """Return ``(members, units, units)``, given the exact means."""
     width, log_z = means.shape[1], exact_log_z(model).ravel()

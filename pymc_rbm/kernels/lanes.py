@@ -99,7 +99,16 @@ def _fold(builder: Any, combine: Callable, lanes: Any) -> Any:
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
+def _square_root(builder: Any, lanes: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), [lanes]
+    )
+
+
+square_root = _unary(_square_root, FLOATS)
 minimum = _binary(lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b))
+maximum = _binary(lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
 below = _binary(
     lambda code, a, b: code.bitcast(code.fcmp_ordered("<", a, b), ir.IntType(64)), types.uint64
 )

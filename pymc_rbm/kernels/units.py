@@ -40,8 +40,8 @@ def exp_magnitude(field: Any) -> Any:
 
 
 @inner
-def _next_key(streams: NDArray, chain: int) -> np.uint64:
-    # SplitMix64.
+def next_key(streams: NDArray, chain: int) -> np.uint64:
+    """Advance a chain's stream, by SplitMix64."""
     counter = streams[chain] = streams[chain] + np.uint64(0x9E3779B97F4A7C15)
     key = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -49,8 +49,8 @@ def _next_key(streams: NDArray, chain: int) -> np.uint64:
 
 
 @inner
-def _uniforms(key: np.uint64) -> Any:
-    # Each lane hashes its own number under the key.
+def uniforms(key: np.uint64) -> Any:
+    """Return 64 numbers in (0, 1]: each lane hashes its own number under the key."""
     words = ((lane_numbers(0) * 0x9E3779B9) ^ key) * 0xED5AD4BB
     words = ((words ^ (words >> 15)) + (key >> np.uint64(32))) * 0xAC4C1B51
     words = (words ^ (words >> 15)) * 0x31848BAB
@@ -61,7 +61,7 @@ def _uniforms(key: np.uint64) -> Any:
 def draw_word(field: Any, streams: NDArray, chain: int) -> np.uint64:
     """Draw 64 units from their log-odds, advancing the chain's stream. Infinite fields clamp."""
     # Drawing the rarer outcome keeps both tails as fine as the smallest uniform.
-    rare = below(_uniforms(_next_key(streams, chain)) * (exp_magnitude(field) + 1.0), 1.0)
+    rare = below(uniforms(next_key(streams, chain)) * (exp_magnitude(field) + 1.0), 1.0)
     return rare ^ ~below(field, 0.0)
 
 
@@ -85,7 +85,7 @@ def draw_groups(
         for k in range(start, stop):
             whole += flat[k]
             flat[k] = whole
-        mark = whole * np.float32(((_next_key(streams, chain) >> np.uint64(40)) + 0.5) * 2.0**-24)
+        mark = whole * np.float32(((next_key(streams, chain) >> np.uint64(40)) + 0.5) * 2.0**-24)
         chosen = start
         for k in range(start, stop):
             chosen += np.uint64(flat[k] < mark)
@@ -130,6 +130,11 @@ def tile_both_ways(W: NDArray) -> tuple[NDArray, NDArray, np.float32]:
                 for i in range(height):
                     to_visible[down, left + j, i] = to_hidden[across, top + i, j]
     return to_visible, to_hidden, np.int32(largest).view(np.float32)
+
+
+def new_streams(rng: np.random.Generator, count: int = 1) -> NDArray[np.uint64]:
+    """Return the states of some of the kernels' random streams."""
+    return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
 def pad_rows(rows: NDArray, fill: float) -> NDArray[np.float32]:

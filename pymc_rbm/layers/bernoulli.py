@@ -5,8 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pymc_rbm.kernels.elementwise import coins
 from pymc_rbm.layers.component import Array
-from pymc_rbm.layers.formulas import functions
+from pymc_rbm.layers.formulas import functions, suits_kernels
 from pymc_rbm.layers.layer import Layer
 
 
@@ -52,6 +53,8 @@ class Bernoulli(Layer):
         return mean, mean * (1 - mean)
 
     def draw(self, field: NDArray, rng: np.random.Generator) -> NDArray:
+        if suits_kernels(field, self.bias):
+            return coins(self.bias + field, rng)
         chances = self.mean(field)
         return (rng.random(chances.shape) < chances).astype(chances.dtype)
 

@@ -101,6 +101,12 @@ class Component:
         """The size of the batch."""
         return math.prod(self.batch_shape)
 
+    @property
+    def batch_ndim(self) -> int:
+        """The number of the batch's dimensions, also for tensors."""
+        ndims = self.structure.core_ndims
+        return max(value.ndim - ndims[name] for name, value in self.parameters.items())
+
     def fingerprint(self) -> str:
         """Return a digest of the structure and the parameters' present values."""
         digest = hashlib.sha1(repr(self.structure).encode(), usedforsecurity=False)

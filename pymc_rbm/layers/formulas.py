@@ -1,6 +1,8 @@
 """One formula for graphs and for arrays: it asks `functions` for PyTensor's or for NumPy's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,7 @@ def _range(x: NDArray) -> float:
 
 ON_GRAPHS: Any = _OnGraphs()
 ON_ARRAYS: Any = _OnArrays()
+_for_arrays: ContextVar[Any] = ContextVar("for_arrays", default=ON_ARRAYS)
 
 
 def functions(*arguments: Array) -> Any:
@@ -62,7 +65,23 @@ def functions(*arguments: Array) -> Any:
     symbolic = any(
         x.symbolic if isinstance(x, Component) else isinstance(x, Variable) for x in arguments
     )
-    return ON_GRAPHS if symbolic else ON_ARRAYS
+    return ON_GRAPHS if symbolic else _for_arrays.get()
+
+
+@contextmanager
+def tracing_with(library: Any) -> Iterator[None]:
+    """Hand formulas another library's array functions, inside this block."""
+    token = _for_arrays.set(library)
+    try:
+        yield
+    finally:
+        _for_arrays.reset(token)
+
+
+def suits_kernels(values: Array, *others: Array) -> bool:
+    """Tell whether arrays are in single precision, and the first is large enough to gain."""
+    single = all(type(x) is np.ndarray and x.dtype == np.float32 for x in (values, *others))
+    return single and values.size >= 512
 
 
 def evaluate(formula: Callable, *arguments: Component | NDArray) -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pytensor.graph import Variable
 
+from pymc_rbm.kernels.elementwise import normals
 from pymc_rbm.layers.component import Array, as_parameter, known_shape
-from pymc_rbm.layers.formulas import functions
+from pymc_rbm.layers.formulas import functions, suits_kernels
 from pymc_rbm.layers.layer import Layer
 
 _LOG_ROOT_TAU = float(np.log(2 * np.pi) / 2)
@@ -89,6 +90,8 @@ class Gaussian(Layer):
 
     def draw(self, field: NDArray, rng: np.random.Generator) -> NDArray:
         mean = self.bias + field
+        if suits_kernels(mean):
+            return mean + self.scale * normals(mean.shape, rng)
         return mean + self.scale * rng.standard_normal(mean.shape, mean.dtype)
 
     def contains(self, x: Array) -> Array:

@@ -111,7 +111,7 @@ class Levelled(Layer):
 
     def draw(self, field: NDArray, rng: np.random.Generator) -> NDArray:
         logits = self._logits(field)
-        edges = np.exp(logits - logits.max(-2, keepdims=True)).cumsum(-2)
+        edges = functions().exp(logits - logits.max(-2, keepdims=True)).cumsum(-2)
         marks = rng.random(edges[..., -1:, :].shape) * edges[..., -1:, :]
         return (edges <= marks).sum(-2, dtype=logits.dtype)
 

@@ -82,9 +82,9 @@ class Mixed(Layer):
         if not layers or not all(type(x) in TYPES.values() and x.n_units for x in layers):
             raise TypeError(f"Mixed joins layers of known size and of the types {list(TYPES)}.")
         scales = [getattr(layer, "scale", np.ones(layer.n_units)) for layer in layers]
-        super().__init__(_side_by_side([layer.bias for layer in layers]))
+        super().__init__(side_by_side([layer.bias for layer in layers]))
         vars(self).update(
-            scale=_side_by_side(scales),
+            scale=side_by_side(scales),
             kinds=tuple(layer.kind for layer in layers for _ in range(layer.n_units)),
             levels=tuple(count for layer in layers for count in layer.n_levels.tolist()),
         )
@@ -111,7 +111,7 @@ class Mixed(Layer):
         return [getattr(group, method)(values[..., own], *rest) for group, own in pairs]
 
     def _joined(self, axis: str, parts: Sequence[Array]) -> Array:
-        return _side_by_side(parts)[..., self._plan.orders[axis]]
+        return side_by_side(parts)[..., self._plan.orders[axis]]
 
     def _joined_parameters(self, parts: list[dict], blank: Callable) -> dict[str, NDArray]:
         scales = [
@@ -240,10 +240,11 @@ class Mixed(Layer):
         return _simplest(super().select(units))
 
 
-def _side_by_side(parts: Sequence[Array]) -> Array:
+def side_by_side(parts: Sequence[Array]) -> Array:
+    """Join arrays along their last axis, and broadcast the others."""
     xp = functions(*parts)
     if xp is functions() and len({part.shape[:-1] for part in parts}) == 1:
-        return np.concatenate(parts, -1)
+        return xp.concatenate(parts, -1)
     rows = sum(xp.zeros_like(part[..., :1]) for part in parts)
     return xp.concatenate([part + rows for part in parts], -1)
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymc_rbm.layers.component import Array
-from pymc_rbm.layers.formulas import ON_ARRAYS, functions
+from pymc_rbm.layers.formulas import functions
 from pymc_rbm.layers.gaussian import Gaussian
 
 
@@ -39,9 +39,9 @@ class Rectified(Gaussian):
         return self.scale * mean, self.scale**2 * xp.maximum(1 - hazard * mean, 0)
 
     def draw(self, field: NDArray, rng: np.random.Generator) -> NDArray:
-        centre = (self.bias + field) / self.scale
-        tail = ON_ARRAYS.log_ndtr(centre) - rng.standard_exponential(centre.shape)
-        return (self.scale * np.maximum(centre - ON_ARRAYS.ndtri_exp(tail), 0)).astype(centre.dtype)
+        xp, centre = functions(), (self.bias + field) / self.scale
+        tail = xp.log_ndtr(centre) - rng.standard_exponential(centre.shape)
+        return (self.scale * xp.maximum(centre - xp.ndtri_exp(tail), 0)).astype(centre.dtype)
 
     def contains(self, x: Array) -> Array:
         return (x >= 0) & (x < np.inf)

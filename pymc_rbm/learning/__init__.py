@@ -1,6 +1,16 @@
 """Stochastic maximum likelihood: one loop, with gradient estimators and optimisers as its parts."""
 
+from pymc_rbm.learning.fine_tuning import fine_tune
 from pymc_rbm.learning.fitting import fit
+from pymc_rbm.learning.kinds import (
+    Boltzmann,
+    Convolutional,
+    DeepBelief,
+    DeepBoltzmann,
+    Kind,
+    MeanCovariance,
+    SpikeSlab,
+)
 from pymc_rbm.learning.methods import (
     CD,
     PCD,
@@ -40,11 +50,17 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AverageCD",
+    "Boltzmann",
+    "Convolutional",
+    "DeepBelief",
+    "DeepBoltzmann",
     "Draws",
     "Exact",
     "FastPCD",
     "Fit",
     "HessianFree",
+    "Kind",
+    "MeanCovariance",
     "Method",
     "NaturalGradient",
     "Optimizer",
@@ -52,7 +68,9 @@ __all__ = [
     "Pseudolikelihood",
     "RatioMatching",
     "ScoreMatching",
+    "SpikeSlab",
     "Tempering",
+    "fine_tune",
     "fit",
     "load",
 ]

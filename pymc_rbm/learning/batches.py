@@ -1,5 +1,7 @@
 """Shuffled batches of rows, with any gaps filled by the model as it stands."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from pymc_rbm.machines import EnergyModel
 from pymc_rbm.sampling.annealing import resample
 from pymc_rbm.sampling.sweeps import with_gaps_filled
 
-_SWEEPS_PER_VISIT = 3
+_SWEEPS_PER_VISIT, _SWEEPS_AFRESH = 3, 20
 
 
 class Shuffler:
@@ -17,10 +19,9 @@ class Shuffler:
 
     kept = ("queue",)
 
-    def __init__(
-        self, rows: NDArray, weights: NDArray | None, size: int, rng: np.random.Generator
-    ) -> None:
-        self.rows, self.rng, self.queue = rows, rng, rows[:0]
+    def __init__(self, source: Any, rows: NDArray, size: int, rng: np.random.Generator) -> None:
+        self.rows, self.rng, self.queue, weights = rows, rng, rows[:0], source and source.weights
+        self.store = source and source.table.store
         self.log_weights = None if weights is None else np.log(weights[rows])
         self.size = min(size, len(rows)) if weights is None else size
 
@@ -30,7 +31,10 @@ class Shuffler:
             rows = self.rows
             if self.log_weights is not None:
                 rows = rows[resample(self.log_weights, max(len(rows), self.size), self.rng)]
-            self.queue = np.concatenate([self.queue, self.rng.permutation(rows)])
+            order = (
+                self.store.shuffled(rows, self.rng) if self.store else self.rng.permutation(rows)
+            )
+            self.queue = np.concatenate([self.queue, order])
         rows, self.queue = self.queue[: self.size], self.queue[self.size :]
         return rows
 
@@ -48,14 +52,20 @@ class Completer:
         self, rows: Rows, standard: Standard, model: EnergyModel, rng: np.random.Generator
     ) -> None:
         self.table, self.standard, self.rng = rows.table, standard, rng
-        self.incomplete = rows.used[self.table.filled[rows.used] < len(self.table.columns)]
-        self.fills = np.zeros(
-            (len(self.incomplete), len(self.table.columns)), model.visible.storage
-        )
+        width = model.visible.n_units  # which counts any hidden units that are not summed out
+        # A table that stays on disk is too large to keep chains for.
+        self.incomplete = rows.used[
+            (self.table.filled[rows.used] < width) & (self.table.store is None)
+        ]
+        self.fills = np.zeros((len(self.incomplete), width), model.visible.storage)
 
     def __call__(self, rows: NDArray, model: EnergyModel) -> NDArray:
         """Return some rows with their gaps redrawn. A model with many biases has one a row."""
         states = self.standard.states(self.table.drawn(rows, self.rng))
+        if extra := self.fills.shape[1] - states.shape[1]:
+            states = np.pad(states, [(0, 0), (0, extra)], constant_values=np.nan)
+        if self.table.store:
+            return with_gaps_filled(model, states, _SWEEPS_AFRESH, self.rng).astype(states.dtype)
         if len(self.incomplete) and len(
             some := np.flatnonzero(self.table.filled[rows] < states.shape[1])
         ):

@@ -54,7 +54,15 @@ class Checkpoint:
 
 def _described(option: Any) -> str:
     # A user's own part may keep settings that its repr leaves out.
-    return f"{type(option).__name__}({vars(option)})" if is_dataclass(option) else repr(option)
+    if not is_dataclass(option):
+        return repr(option)
+    return f"{type(option).__name__}({ {name: _briefly(x) for name, x in vars(option).items()} })"
+
+
+def _briefly(value: Any) -> Any:
+    if isinstance(value, Fit):
+        return value.machine.fingerprint()
+    return _digest(iter([np.asarray(value, float)])) if np.ndim(value) > 1 else value
 
 
 def _digest(contents: Iterator) -> str:

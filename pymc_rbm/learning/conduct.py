@@ -1,7 +1,9 @@
 """Seeing a fit through: its search, its time budget, Ctrl-C and its checkpoints."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,34 +12,72 @@ import xarray as xr
 from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.learning.checkpoints import Checkpoint
 from pymc_rbm.learning.ending import final_look
-from pymc_rbm.learning.methods import Draws
-from pymc_rbm.learning.methods.tempered import most_sweeps
 from pymc_rbm.learning.optimizers import Optimizer
 from pymc_rbm.learning.own_chains import trace_chains
 from pymc_rbm.learning.result import Fit
 from pymc_rbm.learning.rounds import Plan, Rounds, Stopped, interruption
 from pymc_rbm.learning.search import Search
-from pymc_rbm.limits import MAX_WEIGHTS
-from pymc_rbm.machines.context import typical
 from pymc_rbm.progress import progress_bar
 
 _SECONDS_PER_CHECKPOINT = 60.0
-_MOST_HIDDEN, _MOST_ENUMERATED, _ROWS_TO_CHOOSE = 1024, 12, 20
-_SECONDS_PER_UPDATE, _SECONDS_PER_OPERATION = 4e-4, 4e-12
+_ROWS_TO_CHOOSE = 20
 _LEARNING_SHARE = 0.9  # of a time budget
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of `fit` that say how it runs. A checkpoint is for one `signature` of options."""
+
+    optimizer: Optimizer
+    seed: int
+    budget: float
+    began: float
+    progressbar: bool
+    checkpoint: Any = None
+    signature: dict[str, Any] = field(default_factory=dict)
+    #: Restarts differ in their random streams, and hold out the same rows. A `trial` always does.
+    restart: int = 0
+    trial: bool = False
+    #: Holds an entry once Ctrl-C has ended a stage, so that the later ones end at once.
+    stopped: list[bool] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        """The time since the call."""
+        return time.perf_counter() - self.began
+
+    def conduct(self, task: Any) -> Fit:
+        """Learn."""
+        wanted = self.checkpoint is not None and not self.stopped
+        file = Checkpoint(self.checkpoint, self.signature, task.contents()) if wanted else None
+        conductor = Conductor(task, self)
+        fit = conductor.run(file, self.progressbar, bool(self.stopped))
+        self.stopped.extend([True] * (not fit.finished))
+        return fit
+
+    def with_file(self, number: int) -> "Job":
+        """Return the job of a part of this one, which has a checkpoint of its own."""
+        return replace(
+            self, checkpoint=self.checkpoint and f"{os.fspath(self.checkpoint)}.{number}"
+        )
+
+    def stages(self, count: int) -> Iterator["Job"]:
+        """Yield jobs that share the time that is left."""
+        for stage in range(count):
+            budget = max(self.budget - self.seconds, 1e-3) / (count - stage)
+            began = time.perf_counter()
+            yield replace(self.with_file(stage + 1), budget=budget, began=began)
 
 
 class Conductor:
     """Runs the rounds of one fit."""
 
-    def __init__(
-        self, task: Any, optimizer: Optimizer, seed: int, budget: float, began: float
-    ) -> None:
-        self.task, self.began = task, began
-        self.budget = _LEARNING_SHARE * budget
-        self.rounds = Rounds(task.objective, optimizer, seed)
+    def __init__(self, task: Any, job: Job) -> None:
+        self.task, self.began, self.trial = task, job.began, job.trial
+        self.budget = _LEARNING_SHARE * job.budget
+        self.rounds = Rounds(task.objective, job.optimizer, job.seed, job.restart)
 
-    def run(self, checkpoint: Checkpoint | None, progressbar: bool) -> Fit:
+    def run(self, checkpoint: Checkpoint | None, progressbar: bool, stopped: bool) -> Fit:
         """Learn, from the checkpoint if there is one, and return the fit."""
         if isinstance(saved := checkpoint and checkpoint.read(), Fit):
             return saved
@@ -51,7 +91,9 @@ class Conductor:
                     interruption() as heard,
                     progress_bar("Learning", 1, progressbar, False) as bar,
                 ):
-                    self.rounds.pause = partial(self._pause, heard, checkpoint, bar)
+                    self.rounds.pause = partial(
+                        self._pause, [1] if stopped else heard, checkpoint, bar
+                    )
                     ending = self._learn()
             except Stopped:
                 return self._save(checkpoint) if checkpoint else self._fit("interrupt", True)
@@ -82,29 +124,18 @@ class Conductor:
     def _learn(self) -> str:
         task, rounds, plan = self.task, self.rounds, Plan()
         if (settings := task.settings) is not None:
-            search = self._search()
+            search, plan = self._search(), task.first or plan
             if task.steerable and settings.updates is None:
                 return search.run()
             if settings.n_hidden is None:
                 enough = task.n_rows >= _ROWS_TO_CHOOSE
                 plan = Plan(search.choose_size(settings.updates) if enough else 2)
+        plan = plan._replace(trial=self.trial)
         rounds.best = rounds.learn(plan, None, max(self.budget - rounds.seconds, 1e-3))
         return "updates" if rounds.best.complete else "time"
 
     def _search(self) -> Search:
         task, settings = self.task, self.task.settings
-        width = sum(task.columns.widths)
-        binary = set(task.columns.kinds) == {"bernoulli"}
-        slow = "gaussian" in task.columns.kinds or settings.hidden != "bernoulli"
-
-        def effort(plan: Any) -> float:
-            size = (width + 64) * (plan.n_hidden + 64)
-            sweeps = 80 if slow else (6 + most_sweeps(size)) * (1 if binary else 5)
-            row = size * sweeps * _SECONDS_PER_OPERATION
-            return plan.updates * (_SECONDS_PER_UPDATE * (4 if slow else 1) + plan.batch_size * row)
-
-        enumerated = isinstance(settings.method, Draws) and (slow or width > _MOST_ENUMERATED)
-        most_hidden = min(_MOST_ENUMERATED if enumerated else _MOST_HIDDEN, MAX_WEIGHTS // width)
         return Search(
             self.rounds,
             task.n_rows,
@@ -112,9 +143,10 @@ class Conductor:
             settings.batch_size,
             settings.weight_decay is None,
             task.borrowed,
-            effort,
-            most_hidden,
+            task.effort,
+            task.most_hidden,
             self.budget,
+            task.first,
         )
 
     def _fit(self, ending: str, disturb: bool) -> Fit:
@@ -123,7 +155,7 @@ class Conductor:
         done = objective.monitor.update
         machine, point, facts = objective.finish()
         groups = {
-            "posterior": trace_chains(typical(machine), done, objective.rng),
+            "posterior": trace_chains(machine.typical(), done, objective.rng),
             "learning": objective.monitor.dataset(),
             "ending": final_look(objective, facts["rows"]),
         }
@@ -132,5 +164,7 @@ class Conductor:
         to_come = rounds.run.objective.updates - rounds.run.done if ending == "interrupt" else 0
         run = {"optimizer": repr(rounds.optimizer), "updates": done, "ended_by": ending}
         run |= facts | {"planned_updates": done + to_come}
+        if self.trial and self.task.borrowed and "search" not in groups:
+            run |= {"rows_left_out": 1}
         run |= {"seconds": time.perf_counter() - self.began}
         return Fit(machine, xr.DataTree.from_dict({"/": xr.Dataset(attrs=run), **groups}), point)

@@ -55,7 +55,8 @@ class LeadingDirections:
         step -= (step @ self.damped) @ self.removed.T
 
 
-def _damp_weights(step: NDArray, rows: LeadingDirections, columns: LeadingDirections) -> None:
+def damp_weights(step: NDArray, rows: LeadingDirections, columns: LeadingDirections) -> None:
+    """Damp, in place, a step in the weights between two layers."""
     # Both sides' corrections go into one product. Its two halves are the same on any thread.
     work, middle = 8.0 * step.size * (len(rows.damped.T) + len(columns.damped.T)), len(step) // 2
     if not work:
@@ -120,8 +121,13 @@ class Centring:
         fill = partial(centre, slope, weights, prior, *offsets)
         split_over_threads(fill, len(slope), PASS_COST * slope.size)
 
-    def restore(self, model: EnergyModel, steps: dict[str, NDArray]) -> None:
-        """Damp centred steps and turn them, in place, into steps in the model's parameters."""
+    def restore(
+        self, model: EnergyModel, steps: dict[str, NDArray], constrain: Callable = id
+    ) -> None:
+        """Damp centred steps and turn them, in place, into steps in the model's parameters.
+
+        `constrain` may set some of the weights' steps to zero.
+        """
         biases = {part: steps[f"{part}_bias"] for part in model.parts if f"{part}_bias" in steps}
         for part, step in biases.items():
             if step.shape == self.offsets[part][0].shape:
@@ -133,7 +139,8 @@ class Centring:
             if part in biases:
                 biases[part] *= _step_units(layer)[np.searchsorted(layer.owners, layer.bias_owners)]
         for name, parts in self.couplings.items():
-            _damp_weights(steps[name], *(self.directions[part] for part in parts))
+            damp_weights(steps[name], *(self.directions[part] for part in parts))
+            constrain(steps[name])
             if continuous:
                 steps[name] *= np.outer(*(_step_units(getattr(model, part)) for part in parts))
             fields = uncentre(steps[name], *(self.offsets[part][0] for part in parts))

@@ -18,8 +18,7 @@ def summaries(model: Any, states: NDArray) -> dict[str, NDArray]:
     return {
         "free_energy": free_energy,
         "visible": model.visible.comparable(states),
-        "hidden": hidden,
-    }
+    } | ({"hidden": hidden} if hidden.size else {})
 
 
 def final_look(objective: Any, n_rows: int) -> xr.Dataset:

@@ -1,27 +1,32 @@
 """The front door of learning."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from pymc_rbm.learning.checkpoints import Checkpoint
-from pymc_rbm.learning.conduct import Conductor
+from pymc_rbm.learning.candidates import best_fit
+from pymc_rbm.learning.conduct import Job
+from pymc_rbm.learning.kinds import KINDS, Boltzmann, Kind
+from pymc_rbm.learning.kinds.kind import refuse
 from pymc_rbm.learning.methods import METHODS, Method
 from pymc_rbm.learning.optimizers import OPTIMIZERS, Optimizer
 from pymc_rbm.learning.result import Fit
-from pymc_rbm.learning.settings import Settings
-from pymc_rbm.learning.tasks import ModelTask, RatingTask, TableTask
-from pymc_rbm.limits import one_of, positive, whole_number
+from pymc_rbm.learning.tasks import ModelTask
+from pymc_rbm.limits import positive, whole_number
+from pymc_rbm.placement import placed
 from pymc_rbm.sampling.sweeps import Seed
 
 
+@placed
 def fit(
     data: Any = None,
-    n_hidden: int | None = None,
+    n_hidden: int | Sequence[int] | None = None,
     *,
     valid: Any = None,
     visible: str | Mapping | None = None,
@@ -30,16 +35,19 @@ def fit(
     target: Any = None,
     training: str | None = None,
     weights: Any = None,
-    kind: str = "rbm",
+    kind: str | Kind = "rbm",
     method: str | Method = "auto",
     optimizer: str | Optimizer = "adam",
     updates: int | None = None,
     batch_size: int | None = None,
     weight_decay: float | None = None,
     sparsity: float | None = None,
+    restarts: int = 1,
     max_seconds: float | None = None,
     checkpoint: str | PathLike | None = None,
     model: pm.Model | None = None,
+    backend: str | None = None,
+    executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Fit:
@@ -53,8 +61,8 @@ def fit(
     ----------
     data : table
         Rows are observations. Gaps are allowed, and measurements need no scaling.
-    n_hidden : int, optional
-        The number of hidden units.
+    n_hidden : int or sequence of int, optional
+        The number of hidden units, or several to choose from. For a deep kind, that of each layer.
     valid : table or tuple, optional
         Held-out rows, which are never learned from. Without them, some of `data` are set aside
         until the last round. If there are `covariates`, or labels in `target`, it is a tuple of
@@ -72,8 +80,9 @@ def fit(
         With a `target`, whether to fit p(label | row), the joint distribution, or by default both.
     weights : array, optional
         How many times each row counts.
-    kind : {"rbm", "collaborative"}
-        The second takes ratings, and gives each user a machine of the items that they rated.
+    kind : str or learning.Kind
+        "rbm", "collaborative" (ratings), "boltzmann", "hopfield", "dbn", "dbm", "spike-slab",
+        "mean-covariance", "temporal" (sequences) or "convolutional" (signals and images).
     method : str or learning.Method
         What stands for the model in the gradient: "draws", "exact", "pt", "pcd", "fpcd", "cd",
         "acd" or "pop-cd", or in place of the likelihood "pseudolikelihood", "ratio-matching" or
@@ -89,13 +98,19 @@ def fit(
         The penalty on half the squared weights, for each row. It takes the place of the prior.
     sparsity : float, optional
         The mean activity towards which each hidden unit is pulled.
+    restarts : int
+        How many fits to make from different starts, of which the best is kept.
     max_seconds : float, optional
-        A time budget, within which learning is brought to a proper end.
+        A time budget, within which learning is brought to a proper end: each restart's and size's.
     checkpoint : str or path, optional
         A file that the fit so far is saved to every minute, and on Ctrl-C. If it exists, the same
         call goes on from it, to the result of an unbroken run.
     model : Model, optional
         For a mode, if not called inside the model's ``with`` block.
+    backend : {"numba", "jax"}, optional
+        With "jax", the work runs on JAX's default device, such as a GPU.
+    executor : concurrent.futures.Executor, optional
+        Workers to share `restarts` and listed sizes among. A seed gives the same fit without them.
     random_seed : int or Generator, optional
     progressbar : bool
 
@@ -112,38 +127,36 @@ def fit(
     True
     """
     rng, began = np.random.default_rng(random_seed), time.perf_counter()
-    chosen = _part("method", method, METHODS, Method)
+    restarts = whole_number("restarts", restarts)
+    family = _part("kind", kind, KINDS, Kind)
     optimizer = _part("optimizer", optimizer, OPTIMIZERS, Optimizer)
-    updates = None if updates is None else whole_number("updates", updates)
     budget = np.inf if max_seconds is None else positive("max_seconds", max_seconds)
-    one_of("kind", kind, ("rbm", "collaborative"))
-    reading = {
-        "valid": valid,
-        "visible": visible,
-        "covariates": covariates,
-        "target": target,
-        "weights": weights,
-    }
-    options: dict[str, Any] = {"n_hidden": n_hidden, "batch_size": batch_size, "hidden": hidden}
-    options |= {"weight_decay": weight_decay, "sparsity": sparsity, "training": training}
-    task: Any
+    reading = {"valid": valid, "visible": visible, "covariates": covariates, "target": target}
+    reading |= {"weights": weights}
+    options: dict[str, Any] = {"n_hidden": n_hidden, "batch_size": batch_size, "training": training}
+    options |= {"hidden": None if hidden == "bernoulli" else hidden}
+    options |= {"weight_decay": weight_decay, "sparsity": sparsity}
+    shared = {"method": _part("method", method, METHODS, Method)}
+    shared |= {"updates": None if updates is None else whole_number("updates", updates)}
+    job = Job(optimizer, int(rng.integers(2**63)), budget, began, progressbar)
     if data is None:
         others = {"kind": None if kind == "rbm" else kind, "checkpoint": checkpoint}
-        task = ModelTask(_checked_model(model, options | reading | others), chosen, updates)
-    elif model is not None or isinstance(data, pm.Model):
+        others |= {"restarts": None if restarts == 1 else restarts}
+        return job.conduct(ModelTask(_checked_model(model, options | reading | others), **shared))
+    if model is not None or isinstance(data, pm.Model):
         raise TypeError("Pass either data, or model= by keyword.")
-    else:
-        settings = Settings(method=chosen, updates=updates, **options)
-        task = (RatingTask if kind == "collaborative" else TableTask)(data, settings, **reading)
-    file = None
-    if checkpoint is not None:
-        options |= {"method": chosen, "optimizer": optimizer, "updates": updates}
-        seed = None if isinstance(random_seed, np.random.Generator) else random_seed
-        options |= {"max_seconds": max_seconds, "random_seed": seed}
-        file = Checkpoint(checkpoint, options, task.contents())
-    return Conductor(task, optimizer, int(rng.integers(2**63)), budget, began).run(
-        file, progressbar
-    )
+    sizes: list = [n_hidden]
+    if n_hidden is not None and not family.layered:
+        listed = np.ravel(np.array(n_hidden, object)).tolist() or sizes
+        least = 0 if isinstance(family, Boltzmann) else 1
+        sizes = [whole_number("n_hidden", size, least) for size in listed]
+    refuse(f'kind="{family.name}"', options | reading | shared, family.refused)
+    seed = None if isinstance(random_seed, np.random.Generator) else random_seed
+    signature = options | shared | {"hidden": hidden, "optimizer": optimizer}
+    signature |= {"max_seconds": max_seconds, "random_seed": seed}
+    signature |= {} if family.name in ("rbm", "collaborative") else {"kind": family}
+    job = replace(job, checkpoint=checkpoint, signature=signature)
+    return best_fit(family, data, options | reading | shared, job, sizes, restarts)
 
 
 def _checked_model(model: pm.Model | None, table_options: dict[str, Any]) -> pm.Model:

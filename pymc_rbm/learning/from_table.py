@@ -1,4 +1,4 @@
-"""The likelihood of a table under one machine, as something for the loop to climb."""
+"""The likelihood of a table under an RBM, with any labels, covariates and sparsity."""
 
 from typing import Any
 
@@ -6,103 +6,70 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from pymc_rbm.enumeration.exact import CHEAP, is_enumerable
-from pymc_rbm.learning.batches import Completer, Shuffler
+from pymc_rbm.learning.batches import Shuffler
 from pymc_rbm.learning.coordinates import Centring
-from pymc_rbm.learning.ending import summaries
-from pymc_rbm.learning.methods import Exact, Method, suitable_method
-from pymc_rbm.learning.methods.by_row import advance_rows
-from pymc_rbm.learning.monitor import Monitor, table_facts
-from pymc_rbm.learning.objective import Objective, default_rate, default_updates
+from pymc_rbm.learning.objective import default_rate
 from pymc_rbm.learning.optimizers import Optimizer
 from pymc_rbm.learning.optimizers.geometry import Geometry, Phase
 from pymc_rbm.learning.parameters import Parameters, first_machine
 from pymc_rbm.learning.priors import Prior
+from pymc_rbm.learning.row_objective import RowObjective
 from pymc_rbm.learning.rows import Rows
 from pymc_rbm.learning.scores import label_log_probs, table_scores
-from pymc_rbm.learning.settings import Settings
-from pymc_rbm.learning.standard import Standard
 from pymc_rbm.learning.state import restore
 from pymc_rbm.learning.steadying import Steadying, first_log_odds
-from pymc_rbm.likelihood.partition import annealed_log_z
-from pymc_rbm.machines import EnergyModel, Scored, bipartite
+from pymc_rbm.machines import Machine, Scored, bipartite
 from pymc_rbm.machines.context import Effects
 from pymc_rbm.sampling.sweeps import with_gaps_filled
 
-_SAMPLE_CELLS = 2**22
-_SUMMARISED_CHAINS = 128
 _RARE_CLASS = 0.01
 _IDLE_SPREAD = 0.02
-_ASSESSING_WORK, _ROUGH_TOLERANCE = 1e12, 0.3
 _SPARSITY_COST = 3.0
 _HYBRID_RATE = 0.03  # its noise helps a large classifier to generalise
 
 
-class TableObjective(Objective):
+class TableObjective(RowObjective):
     """The mean log-likelihood of rows, of their labels, or a blend, less the penalties."""
 
-    kept = (
-        *("own.named", "activity", "centring", "steadying", "monitor", "rng"),
-        *("shuffler", "labelled", "complete", "memory", "states"),
-    )
+    kept = (*RowObjective.kept, "activity", "centring", "steadying", "labelled")
 
-    def __init__(self, sets: dict[str, Rows], settings: Settings, rng: np.random.Generator) -> None:
-        rows, self.sets, self.settings, self.rng = sets["train"], sets, settings, rng
-        self.columns = columns = rows.table.columns
-        self.sample = rows.sample(
-            max(_SAMPLE_CELLS // (len(columns) + settings.n_hidden), 256), rng
+    def begin(self, states: NDArray) -> Parameters:
+        settings, columns, covariates = self.settings, self.columns, self.sets["train"].covariates
+        self.generative, self.conditional = (
+            settings.generative_share(columns),
+            covariates is not None,
         )
-        self.standard = Standard(rows, self.sample)
-        states = self.standard.states(rows.table.take(self.sample))
-        self.generative = settings.generative_share(columns)
         discrete = settings.hidden == "bernoulli" and "gaussian" not in columns.kinds
         steadied = discrete and self.generative == 1
         activity = settings.sparsity or (expit(first_log_odds(len(columns))) if steadied else None)
-        start = first_machine(columns, states, settings.n_hidden, settings.hidden, activity, rng)
-        n_covariates = 0 if rows.covariates is None else rows.covariates.shape[1]
-        self.own = Parameters(start, self.standard.floors, n_covariates)
-        self.parameters, self.centring = self.own.flat, Centring(start, rng)
-        self.shapes, self.monitor, self.rate = (
-            self.own.shapes,
-            Monitor(),
-            default_rate(self.own.flat),
+        start = self.first_machine(states, activity)
+        own = Parameters(
+            start, self.standard.floors, 0 if covariates is None else covariates.shape[1]
         )
-        self.updates = default_updates(settings.updates, rows.count, start)
-        self.steadying = Steadying(start.visible, self.rate) if steadied else None
-        if 0 < self.generative < 1:
-            self.rate = max(self.rate, _HYBRID_RATE)
+        self.centring, self.warm = Centring(start, self.rng), settings.start is not None
+        if isinstance(settings.start, Machine):
+            own.set_to(settings.start)
+        self.steadying = Steadying(start.visible, default_rate(own.flat)) if steadied else None
         # One made-up row, with every level alike, keeps the biases finite.
         rates = start.visible.normaliser_gradient(np.zeros(start.visible.width))["bias"]
         self.pull = np.nan_to_num(start.visible.pseudo_count() - rates)
         features = {kind for place, kind in enumerate(columns.kinds) if place != columns.target}
         self.default_prior = Prior("normal" if features == {"bernoulli"} else "student", 1.0)
-        self.states: Any = None
         self.activity: Any = None
-        self.averaged = columns.target is None and not n_covariates
-        self.feed(rows)
-        self.method: Method = settings.method or suitable_method(
-            start, self.shuffler.size if n_covariates else 1, self.generative < 1
-        )
-        if n_covariates and not self.method.conditional:
-            raise ValueError(
-                f"method={type(self.method).__name__} cannot be used with covariates. "
-                'Use "draws", "pt", "pcd" or "cd".'
-            )
-        self.memory: dict = {"seen": np.zeros(len(rows.table), bool)} if n_covariates else {}
-        if self.generative and not n_covariates:
-            first = self.complete(self.shuffler.next(), start)
-            self.memory = self.method.start(self.own.model, first, rng)
+        self.averaged = columns.target is None and not self.conditional
+        return own
+
+    def first_machine(self, states: NDArray, activity: float | None) -> Machine:
+        """Return the machine to begin from, whose hidden units have a given mean."""
+        size, hidden = self.settings.n_hidden, self.settings.hidden
+        return first_machine(self.columns, states, size, hidden, activity, self.rng)
+
+    def first_rate(self) -> float:
+        return max(super().first_rate(), _HYBRID_RATE * (0 < self.generative < 1))
 
     def feed(self, rows: Rows, n_rows: float | None = None) -> None:
-        """Go on with other rows of the same columns, as a part of `n_rows` in all."""
-        settings, size = self.settings, self.settings.rows_per_batch
-        self.rows, self.n_rows, self.labelled = rows, n_rows or rows.count, None
-        self.shuffler = Shuffler(rows.used, rows.weights, size, self.rng)
-        self.complete = Completer(rows, self.standard, self.own.model, self.rng)
-        self.decay = settings.decay(self.n_rows)
-        self.prior = settings.prior or self.default_prior
-        if settings.weight_decay is not None:
-            self.prior = Prior("normal", self.decay * self.n_rows)
+        super().feed(rows, n_rows)
+        settings, size, self.labelled = self.settings, self.settings.rows_per_batch, None
         if settings.training in ("hybrid", "discriminative"):
             # Gaps filled with the label in view would give it away.
             whole = rows.used[rows.table.filled[rows.used] == len(self.columns)]
@@ -110,7 +77,7 @@ class TableObjective(Objective):
                 raise ValueError(
                     'No row is both labelled and whole, so only training="generative" can work.'
                 )
-            self.labelled = Shuffler(whole, rows.weights, size, self.rng)
+            self.labelled = Shuffler(rows, whole, size, self.rng)
 
     def serve(self, optimizer: Optimizer) -> None:
         plain = {*self.columns.kinds} <= {"bernoulli", "categorical"} and not self.own.slopes
@@ -131,19 +98,9 @@ class TableObjective(Objective):
         offsets = [self.centring.offsets[part][0] for part in self.own.model.parts]
         return Geometry(data, Phase(v[size:], h[size:], self.weights), offsets)
 
-    def restored(self) -> None:
-        self.own.rebuild()
-
-    def can_be_assessed(self) -> bool:
-        if self.own.slopes or is_enumerable(self.own.model, CHEAP):
-            return True
-        machine = self.finish()[0]
-        budget = _ASSESSING_WORK / machine.sweep_cost
-        return annealed_log_z(machine, _ROUGH_TOLERANCE, budget, self.rng, False).converged
-
     def count_busy(self) -> int:
         rows = self.sample[:: -(-len(self.sample) // 2000)]
-        states, model = self.standard.states(self.rows.table.take(rows)), self._at(rows)
+        states, model = self.standard.states(self.rows.table.take(rows)), self.at(rows)
         states = with_gaps_filled(model, states, 4, np.random.default_rng(0))
         means = bipartite.hidden_mean(model, states.astype(np.float32))
         # A unit's work is the spread of the field that it sends back.
@@ -158,6 +115,7 @@ class TableObjective(Objective):
         # What the units that go added to the visible ones' fields was all but constant.
         field = values["W"][:, order[size:]] @ means[order[size:]]
         bias = values["visible_bias"] + self.own.model.visible.bias_for(field)
+        self.own.set_to(self.own.start)
         self.own.take_over(values | {"visible_bias": bias}, np.sort(order[:size]))
         restore(self.monitor, state["monitor"])
         if self.steadying and state["steadying"]:
@@ -167,7 +125,7 @@ class TableObjective(Objective):
         """Go on from a machine that was learned before, with no covariates."""
         self.own.set_to(self.standard.standardised(machine))
 
-    def _at(self, rows: NDArray) -> Any:
+    def at(self, rows: NDArray) -> Any:
         if self.rows.covariates is None:
             return self.own.model
         covariates = self.rows.covariates[rows].astype(np.float32)
@@ -176,13 +134,10 @@ class TableObjective(Objective):
         )
 
     def gradient(self) -> NDArray:
-        slope = np.empty_like(self.parameters)
-        slopes, model = self.split(slope), self.own.model
         terms = [self._generative_term()] if self.generative else []
         terms += [self._discriminative_term()] if self.labelled else []
         total = terms[0] if len(terms) == 1 else {k: terms[0][k] + terms[1][k] for k in terms[0]}
-        for name, out in slopes.items():
-            out[...] = total[name]
+        slopes, model = self.split(slope := self.flattened(total)), self.own.model
         self.centring.centre("W", slopes["W"], total, model.W, self.prior.coefficients(self.n_rows))
         slopes["visible_bias"] += self.pull / (self.n_rows + 1)
         if "visible_scale" in slopes:
@@ -192,30 +147,14 @@ class TableObjective(Objective):
         return slope
 
     def _generative_term(self) -> dict[str, NDArray]:
-        rows, self.earlier = self.shuffler.next(), self.states
-        self.latest = model = self._at(rows)
-        self.batch = self.complete(rows, model)
-        if model.batch_shape:
-            found = advance_rows(self.method, self.memory, model, rows, self.batch, self.rng)
-            rows = np.tile(rows, 2)
-        else:
-            found = self.method.advance(self.memory, model, self.batch, self.rng)
-        (self.states, self.weights), exact = found, isinstance(self.method, Exact)
-        both, size = model.scored(np.concatenate([self.batch, self.states])), len(self.batch)
-        both.aim(self._at(rows), with_masses=False)
-        against = np.zeros_like(self.weights) if exact else -self.weights
-        signed = np.concatenate([np.full(size, 1 / size, np.float32), against])
-        pulls = self._pulls(both, self.generative * signed, rows, slice(size))
-        if exact:
-            for name, mean in model.log_z_gradient().items():
-                pulls[name] = pulls[name] - self.generative * mean
-        return pulls
+        scored, signed, rows = self.contrast(self.shuffler.next())
+        return self.less_exact_part(self._pulls(scored, signed, rows, slice(len(self.batch))))
 
     def _discriminative_term(self) -> dict[str, NDArray]:
         assert self.labelled is not None
         rows, target = self.labelled.next(), self.columns.target
         assert target is not None
-        batch = self.complete(rows, model := self._at(rows))
+        batch = self.complete(rows, model := self.at(rows))
         rivals, size = np.exp(label_log_probs(model, batch, target)), len(batch)
         rivals[np.arange(size), batch[:, target].astype(int)] = 0
         # Unlikely classes take part only now and then, with weights that make up for it.
@@ -227,7 +166,7 @@ class TableObjective(Objective):
         states[size:, target], rows = classes, np.concatenate([rows, rows[owners]])
         signed = np.concatenate([np.bincount(owners, weights, size), -weights]) / size
         scored = model.scored(states)
-        scored.aim(self._at(rows), with_masses=False)
+        scored.aim(self.at(rows), with_masses=False)
         return self._pulls(
             scored, signed.astype(np.float32), rows, None if self.generative else slice(size)
         )
@@ -251,7 +190,7 @@ class TableObjective(Objective):
 
     def _add_sparsity(self, found: dict[str, NDArray], statistic: NDArray, rows: NDArray) -> None:
         # The penalty is the divergence of each unit's mean activity from the target.
-        model, activity = self._at(rows), np.clip(self.centring.offsets["hidden"][0], 1e-3, None)
+        model, activity = self.at(rows), np.clip(self.centring.offsets["hidden"][0], 1e-3, None)
         spread = activity * (1 if model.hidden.is_continuous else np.maximum(1 - activity, 1e-3))
         pulls = model.hidden.moments(statistic @ model.W)[1]
         pulls *= _SPARSITY_COST * (self.settings.sparsity - activity) / spread / len(rows)
@@ -266,57 +205,31 @@ class TableObjective(Objective):
         steps = self.split(step)
         if self.steadying:
             self.steadying(steps, self.own.model.W, pace)
-        self.centring.restore(self.own.model, steps)
-        self.own.add(step)
-        self.monitor.moved(step)
+        self.centring.restore(self.own.model, steps, self.constrain)
+        super().move(step, pace)
+
+    def constrain(self, step: NDArray) -> None:
+        """Set to zero the steps of any weights that the machine lacks."""
 
     def machine(self) -> Any:
-        """Return the machine as it stands, in the data's units and labels."""
-        machine, effects = self.standard.natural(self.own.model).snapshot(), None
+        machine, effects = super().machine(), None
         if self.rows.design is not None:
             units = {"visible": self.standard.units[machine.visible.owners], "hidden": 1.0}
             slopes = {part: x.astype(float) * units[part] for part, x in self.own.slopes.items()}
             effects = Effects(self.rows.design, slopes)
-        return machine.annotated(columns=self.columns, effects=effects)
+        return machine.annotated(effects=effects)
 
     def scores(self, effort: float) -> dict[str, float]:
         machine = self.machine()
         slopes = machine.effects.slopes if machine.effects else {}
         return table_scores(machine.annotated(effects=None), slopes, self.sets, effort)
 
-    def record(self) -> None:
-        self.monitor.record(self.own.model.W)
-        if self.generative and self.method.likelihood:
-            self.monitor.record_chains(self.latest, self.batch, self.states, self.earlier)
-        if not self.own.slopes and self.monitor.wants_waypoint():
-            self.monitor.add_waypoint(self.standard.natural(self.own.model))
-
     def chain_summary(self) -> dict[str, NDArray]:
-        if self.labelled or self.own.slopes or not self.method.likelihood:
-            return {}
-        model, states = (
-            self.standard.natural(self.own.model),
-            self.standard.natural_states(self.states),
-        )
-        found = summaries(model, states)
-        return {
-            "free_energy": found.pop("free_energy")[:_SUMMARISED_CHAINS],
-            **{k: x.mean(0) for k, x in found.items()},
-        }
+        return {} if self.labelled else super().chain_summary()
 
     def row_variance(self, noise: float) -> float:
-        return noise / (1 / self.shuffler.size + (0 if self.labelled else 1 / len(self.states)))
+        return noise * self.shuffler.size if self.labelled else super().row_variance(noise)
 
-    def finish(self) -> tuple[EnergyModel, dict, dict]:
-        machine, natural = self.machine(), self.standard.natural_states
-        data = natural(self.complete(self.sample, self._at(self.sample)))
-        states = natural(self.states) if self.generative else None
-        hints = self.monitor.hints(machine.annotated(effects=None), data, states, self.rng)
-        facts = {
-            "method": repr(self.method),
-            "weight_decay": self.prior.strength / self.n_rows,
-            "prior": self.prior.shape,
-            **table_facts(self.rows.table.filled, len(self.columns)),
-        }
-        facts |= {"training": self.settings.training} if self.settings.training else {}
-        return machine.annotated(hints=hints), {}, facts
+    def facts(self) -> dict[str, Any]:
+        training = self.settings.training
+        return super().facts() | ({"training": training} if training else {})

@@ -11,7 +11,7 @@ from pymc_rbm.learning.modes import check_mode_exists, is_gap
 from pymc_rbm.learning.monitor import Monitor, table_facts
 from pymc_rbm.learning.objective import Objective, default_rate, default_updates
 from pymc_rbm.learning.priors import FLAT
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Machine
 from pymc_rbm.posterior.machine import machines_at, rbm_variables
 from pymc_rbm.posterior.scores import observed_rows
 from pymc_rbm.sampling.equilibrium import draw_states
@@ -79,7 +79,9 @@ class ModelObjective(Objective):
             model.replace_rvs_by_values(found.parameters), model.value_vars
         )
         self.op, self.machine_parameters = found.plain.owner.op, PointFunction(expressions, None)
-        self.centring = Centring(self._machine(), rng)
+        if not isinstance(first := self._machine(), EnergyModel):
+            raise first.lacks("be fitted inside a model. Use pm.find_MAP or pm.sample")
+        self.centring = Centring(first, rng)
         self.updates = default_updates(updates, self.data[..., 0].size, self._machine())
         self.monitor = Monitor()
         self._find_direct(expressions, [inputs[value.name] for value in values])
@@ -95,6 +97,7 @@ class ModelObjective(Objective):
                 self.direct[name] = slopes[source.name]
         layer = self._machine().visible  # whose bias must be a field, and not scale with a length
         plain = len(layer.bias_owners) == layer.width and layer.kernel != "counts"
+        plain = plain and type(self._machine()) is Machine
         self.centred = plain and all(name in self.direct for name in self.centring.couplings)
 
     def _machine(self) -> EnergyModel:

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from pymc_rbm.learning.methods.method import overlap, swept
+from pymc_rbm.learning.methods.method import overlap
 from pymc_rbm.machines import EnergyModel, Hints
+from pymc_rbm.sampling.sweeps import swept
 
 #: The name of rows that were held out and are now learned from, whose scores are not reported.
 RETURNED = "returned"

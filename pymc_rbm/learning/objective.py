@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pymc_rbm.learning.monitor import Monitor
 from pymc_rbm.learning.optimizers import Optimizer
 from pymc_rbm.limits import MAX_WORK, refuse_past
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Model
 
 
 class Objective(ABC):
@@ -25,6 +25,8 @@ class Objective(ABC):
     rate: float
     #: Whether the scores are good enough to choose between the last parameters and their average.
     averaged = False
+    #: Whether the first parameters were learned before.
+    warm = False
 
     @abstractmethod
     def gradient(self) -> NDArray:
@@ -43,7 +45,7 @@ class Objective(ABC):
         """Return the variance of one row's gradient, given that of a whole update's."""
 
     @abstractmethod
-    def finish(self) -> tuple[EnergyModel, dict, dict]:
+    def finish(self) -> tuple[Model, dict, dict]:
         """Return the machine, a model's other variables, and facts about the data."""
 
     def split(self, flat: NDArray) -> dict[str, NDArray]:

@@ -1,5 +1,6 @@
 """A machine's parameters as one flat vector, which stays where the machine is valid."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,18 +40,12 @@ def first_machine(
     return Machine(visible, HIDDEN[hidden](bias), W)
 
 
-class Parameters:
-    """Weights, biases, the logs of the visible scales, and each layer's slopes on covariates."""
+class Vector:
+    """Named arrays as views of one flat vector, from which `build` makes a valid model."""
 
-    def __init__(self, start: Machine, floors: NDArray, n_covariates: int) -> None:
-        self.start = start.snapshot(np.float32)
-        self.shapes = {k: x for k, x in start.parameters.items() if not k.endswith("scale")}
-        if start.visible.is_continuous:
-            self.shapes["visible_scale"] = np.log(start.parameters["visible_scale"])
-            self.log_scale_range = np.log(floors), np.where(floors < 1, np.log(_LARGEST_SCALE), 0)
-        for part in start.parts if n_covariates else ():
-            self.shapes[f"{part}_slopes"] = np.zeros((n_covariates, getattr(start, part).width))
-        self.flat = np.concatenate([x.ravel() for x in self.shapes.values()], dtype=np.float32)
+    def __init__(self, shapes: dict[str, NDArray], build: Callable[[dict], Any]) -> None:
+        self.shapes, self.build = shapes, build
+        self.flat = np.concatenate([x.ravel() for x in shapes.values()], dtype=np.float32)
         self.rebuild()
 
     @property
@@ -63,6 +58,31 @@ class Parameters:
         for name, view in self.named.items():
             view[...] = values[name]
 
+    def rebuild(self) -> None:
+        """Make `model` anew, after the vector has changed."""
+        self.model = self.build(self.named)
+
+    def add(self, step: NDArray) -> None:
+        """Take a step."""
+        self.flat += step
+        self.rebuild()
+
+
+class Parameters(Vector):
+    """Weights, biases, the logs of the visible scales, and each layer's slopes on covariates."""
+
+    def __init__(
+        self, start: Machine, floors: NDArray, n_covariates: int, **others: NDArray
+    ) -> None:
+        self.start = start.snapshot(np.float32)
+        shapes = {k: x for k, x in start.parameters.items() if not k.endswith("scale")}
+        if start.visible.is_continuous:
+            shapes["visible_scale"] = np.log(start.parameters["visible_scale"])
+            self.log_scale_range = np.log(floors), np.where(floors < 1, np.log(_LARGEST_SCALE), 0)
+        for part in start.parts if n_covariates else ():
+            shapes[f"{part}_slopes"] = np.zeros((n_covariates, getattr(start, part).width))
+        super().__init__(shapes | others, dict)
+
     def take_over(self, values: dict[str, NDArray], units: NDArray) -> None:
         """Copy another size of machine's values, of some hidden `units`. Other units stay new."""
         for name, view in self.named.items():
@@ -73,7 +93,6 @@ class Parameters:
         self.rebuild()
 
     def rebuild(self) -> None:
-        """Make `model` anew, after the vector has changed."""
         views = self.named
         self.slopes = {
             part: views.pop(f"{part}_slopes")
@@ -83,7 +102,7 @@ class Parameters:
         if "visible_scale" in views:
             np.clip(views["visible_scale"], *self.log_scale_range, out=views["visible_scale"])
             views["visible_scale"] = np.exp(views["visible_scale"])
-        self.model: Any = self.start.with_parameters(**views)
+        self.model = self.start.structure.build((self.start.parameters | views).values())
 
     def set_to(self, model: Machine) -> None:
         """Take over another machine's values."""
@@ -96,14 +115,17 @@ class Parameters:
         continuous = [layer.is_continuous for layer in (self.start.visible, self.start.hidden)]
         if any(continuous):
             np.clip(step, -_LARGEST_STEP, _LARGEST_STEP, out=step)
-        self.flat += step
-        self.rebuild()
+        super().add(step)
         if all(continuous):
-            self._keep_normalisable()
+            real, W = self.model.visible.spreads > 0, self.model.W
+            W[real] = cap_singular_values(W[real], continuous_couplings(self.model))
 
-    def _keep_normalisable(self) -> None:
-        couplings, real = continuous_couplings(self.model), self.model.visible.spreads > 0
-        if np.square(couplings).sum() > _LARGEST_COUPLING**2:
-            squares, axes = np.linalg.eigh(couplings.T @ couplings)
-            excess = 1 - _LARGEST_COUPLING / np.sqrt(np.maximum(squares, _LARGEST_COUPLING**2))
-            self.model.W[real] -= (self.model.W[real] @ axes * excess) @ axes.T
+
+def cap_singular_values(W: NDArray, couplings: NDArray | None = None) -> NDArray:
+    """Shrink weights in place until they, or the `couplings` that they give, can be normalised."""
+    couplings = W if couplings is None else couplings
+    if np.square(couplings).sum() > _LARGEST_COUPLING**2:
+        squares, axes = np.linalg.eigh(couplings.T @ couplings)
+        excess = 1 - _LARGEST_COUPLING / np.sqrt(np.maximum(squares, _LARGEST_COUPLING**2))
+        W -= (W @ axes * excess) @ axes.T
+    return W

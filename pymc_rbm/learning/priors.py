@@ -24,6 +24,11 @@ class Prior(NamedTuple):
         """Return the terms of the pull on a weight, for one row."""
         return np.array([self.strength / n_rows, *_SHAPES[self.shape]], np.float32)
 
+    def pull(self, weights: NDArray, n_rows: float) -> NDArray:
+        """Return the pull on each weight, for one row."""
+        (strength, flat, linear, square), size = self.coefficients(n_rows), np.abs(weights)
+        return strength * weights / (flat + size * (linear + square * size))
+
     def times(self, factor: float) -> "Prior":
         """Return a stronger or a weaker prior."""
         return Prior(self.shape, self.strength * factor)

@@ -71,7 +71,7 @@ class RatingObjective(Objective):
             [x.ravel() for x in self.shapes.values()], dtype=np.float32
         )
         self.users = np.flatnonzero(np.diff(codes.indptr))
-        self.shuffler = Shuffler(self.users, None, settings.rows_per_batch, rng)
+        self.shuffler = Shuffler(None, self.users, settings.rows_per_batch, rng)
         self.decay = settings.decay(
             len(self.users), _PRECISIONS["W"] / (1 if ordered else n_levels)
         )

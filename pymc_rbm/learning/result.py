@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from pymc_rbm import storage
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.tables.columns import some
 
 _MOST_LINES = 20
@@ -61,9 +61,10 @@ class Fit:
         ending = (
             _ENDINGS.get(run.get("ended_by", ""), "finished") if self.finished else "UNFINISHED"
         )
+        sequences = f" in {run['sequences']:,} sequences" if "sequences" in run else ""
         lines = [
             f"Fit of {self.machine}",
-            f"  Rows: {run['rows']:,}, with {run['gaps']:,} missing cells; "
+            f"  Rows: {run['rows']:,}{sequences}, with {run['gaps']:,} missing cells; "
             f"{run['empty_rows']:,} empty rows ignored",
             *_column_lines(self.machine),
             f"  Run: {run['updates']:,} updates in {run['seconds']:.1f} s ({ending})",
@@ -73,6 +74,15 @@ class Fit:
             prior = f"; the prior is {run['prior']}" if "prior" in run else ""
             rounds = self.idata["search"].sizes["round"]
             lines.append(f"  Search: {rounds} rounds, listed in idata.search{prior}")
+        if "candidates" in self.idata.children:
+            count = self.idata["candidates"].sizes["candidate"]
+            lines.append(f"  Best of {count} fits, listed in idata.candidates")
+        if "fine_tuning" in self.idata.children:
+            curves = self.idata["fine_tuning"].to_dataset().data_vars
+            rates = (
+                f"{float(x[-1]):.2%} ({k[:5]})" for k, x in curves.items() if "error_rate" in k
+            )
+            lines.append(f"  Fine-tuned: errs on {', '.join(rates)}")
         if self.point:
             lines.append(f"  Mode found for: {some(list(self.point))}")
         curves = self.idata["learning"].to_dataset()
@@ -82,7 +92,8 @@ class Fit:
                 part, measure = str(name).split("_", 1)
                 last = f"{'roughly ' * rough}{float(curve.dropna('scored_update')[-1]):.2f}"
                 part += ", before the last round" * bool(curve[-1].isnull())
-                lines.append(f"  Last {measure.replace('_', '-')} ({part}): {last}")
+                measure = measure.replace("_", "-").replace("variational-", "bound on the ")
+                lines.append(f"  Last {measure} ({part}): {last}")
         return "\n".join(lines)
 
 
@@ -90,7 +101,7 @@ def _set_fields(part: str) -> str:
     return re.sub(r"\w+=None(, )?", "", part).replace(", )", ")")
 
 
-def _column_lines(machine: EnergyModel) -> list[str]:
+def _column_lines(machine: Model) -> list[str]:
     columns, groups = machine.labels, defaultdict(list)
     for name, kind, levels in zip(columns.index, columns.kinds, columns.levels, strict=True):
         if kind == "bernoulli":

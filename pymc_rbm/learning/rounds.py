@@ -61,8 +61,10 @@ class Rounds:
     and the unfinished one goes on from its saved state.
     """
 
-    def __init__(self, build: Callable[..., Objective], optimizer: Optimizer, seed: int) -> None:
-        self.build, self.optimizer, self.seed = build, optimizer, seed
+    def __init__(
+        self, build: Callable[..., Objective], optimizer: Optimizer, seed: int, restart: int
+    ) -> None:
+        self.build, self.optimizer, self.seed, self.restart = build, optimizer, seed, restart
         self.finished: list[Round] = []
         self.best: Round | None = None
         self.asked, self.pending = 0, None
@@ -86,7 +88,7 @@ class Rounds:
         return self.finished[number]
 
     def _objective(self, number: int, plan: Plan) -> Any:
-        return self.build(plan, self.seed, np.random.default_rng([self.seed, number]))
+        return self.build(plan, self.seed, np.random.default_rng([self.seed, number, self.restart]))
 
     def _run(self, number: int, plan: Plan, parent: Round | None, allowed: float) -> Round:
         began, objective = time.perf_counter(), self._objective(number, plan)
@@ -95,7 +97,12 @@ class Rounds:
             objective.monitor.begin_round()
         self.plan = plan
         self.run = run = Run(
-            objective, self.optimizer, plan.trial, plan.pace, allowed, bool(parent)
+            objective,
+            self.optimizer,
+            plan.trial,
+            plan.pace,
+            allowed,
+            bool(parent) or objective.warm,
         )
         if self.pending is not None:
             restore(run, self.pending)

@@ -1,5 +1,6 @@
 """The rows that a fit learns from or is scored on, with their covariates, labels and weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,7 +31,9 @@ class Rows:
 
         A row that counts several times is split as its copies would be.
         """
-        held = rng.permutation(len(self.used)) < np.ceil(share * len(self.used))
+        held = rng.permutation(len(self.handy)) < np.ceil(share * len(self.used))
+        if self.table.store:
+            held = np.isin(self.used, self.handy[held], kind="table")
         if self.weights is None:
             return replace(self, chosen=self.used[~held]), replace(self, chosen=self.used[held])
         rest, copies = np.modf(self.weights[self.used])
@@ -49,6 +52,22 @@ class Rows:
         return np.flatnonzero(self.table.filled) if self.chosen is None else self.chosen
 
     @cached_property
+    def handy(self) -> NDArray:
+        """Those of them that can be read quickly, in any order."""
+        if (store := self.table.store) is None:
+            return self.used
+        return store.handy[np.isin(store.handy, self.used, kind="table")]
+
+    def pieces(self) -> Iterator[tuple[NDArray, NDArray]]:
+        """Yield states and their weights: of the whole table or, if it is on disk, of a sample."""
+        rows = self.handy if self.table.store else np.arange(len(self.table))
+        for part in (rows[k] for k in row_chunks(len(rows), len(self.table.columns))):
+            yield (
+                self.table.take(part),
+                np.ones(len(part)) if self.weights is None else self.weights[part],
+            )
+
+    @cached_property
     def count(self) -> float:
         """How many rows these are worth, for the strength of priors."""
         total = 0 if self.weights is None else self.weights[self.used].sum()
@@ -57,14 +76,21 @@ class Rows:
     def sample(self, most: int, rng: np.random.Generator) -> NDArray:
         """Return up to `most` rows in order, or with weights exactly as many."""
         if self.weights is None:
-            return np.sort(rng.choice(self.used, min(most, len(self.used)), replace=False))
-        chances = self.weights[self.used]
+            return np.sort(rng.choice(self.handy, min(most, len(self.handy)), replace=False))
+        chances = self.weights[self.handy]
         return np.sort(
-            rng.choice(self.used, min(most, 4 * int(self.count)), p=chances / chances.sum())
+            rng.choice(self.handy, min(most, 4 * int(self.count)), p=chances / chances.sum())
         )
 
 
-def training_rows(data: Any, visible: Any, covariates: Any, target: Any, weights: Any) -> Rows:
+def training_rows(
+    data: Any,
+    visible: Any = None,
+    covariates: Any = None,
+    target: Any = None,
+    weights: Any = None,
+    known: Columns | None = None,
+) -> Rows:
     """Read everything that describes the training rows. Those of no weight are never looked at."""
     data = as_container(data)
     if data.ndim != 2:
@@ -87,10 +113,16 @@ def training_rows(data: Any, visible: Any, covariates: Any, target: Any, weights
                 for x in (data, covariates, weights, labels)
             )
         weights = None if (weights == 1).all() else weights
+    if known is not None and labels is None:  # a machine's columns, and one more that has labels
+        if not isinstance(data, pd.DataFrame) or target not in data.columns:
+            raise ValueError(
+                f"target must hold the labels, or name a frame's column, not {target!r}."
+            )
+        data, labels = data.drop(columns=[target]), data[target]
     if labels is None and target is not None:
         table = _with_named_target(data, visible, target)
     else:
-        table = read_table(data, None, visible)
+        table = read_table(data, known, visible)
         table = table if labels is None else _with_labels(table, labels, None)
     _refuse_empty(table, "data")
     _refuse_empty_columns(table)

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from pymc_rbm.enumeration import exact_log_z
 from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.layers.formulas import ON_ARRAYS
-from pymc_rbm.learning.methods.method import swept
 from pymc_rbm.learning.rows import Rows
-from pymc_rbm.likelihood.probability import log_mass
+from pymc_rbm.likelihood.masses import ROUGHLY_EXACT, log_mass, rough_log_mass
 from pymc_rbm.machines import EnergyModel, bipartite
 from pymc_rbm.sampling.annealing import Schedule, anneal, log_mean
-from pymc_rbm.sampling.sweeps import with_gaps_filled
+from pymc_rbm.sampling.sweeps import swept, with_gaps_filled
 from pymc_rbm.tables.table import row_chunks
 
 _WORK, _EXACT_WORK_PER_UPDATE = 2.0**28, 1.5e6
@@ -25,10 +24,11 @@ _GAP_SWEEPS, _MOST_EXACT_GAPS = 8, 6
 
 def evenly_spaced(rows: Rows, count: float) -> NDArray:
     """Return up to `count` of the rows, each as often as its weight asks."""
+    handy = rows.handy
     if rows.weights is None:
-        return rows.used[np.unique(np.linspace(0, len(rows.used) - 1, int(count)).astype(int))]
-    edges = rows.weights[rows.used].cumsum()
-    return rows.used[np.searchsorted(edges, (np.arange(int(count)) + 0.5) / int(count) * edges[-1])]
+        return handy[np.unique(np.linspace(0, len(handy) - 1, int(count)).astype(int))]
+    edges = rows.weights[handy].cumsum()
+    return handy[np.searchsorted(edges, (np.arange(int(count)) + 0.5) / int(count) * edges[-1])]
 
 
 def label_log_probs(model: EnergyModel, states: NDArray, target: int) -> NDArray:
@@ -68,12 +68,13 @@ def table_scores(
                 scores[f"{part}_log_likelihood"] = np.mean(masses - exact_log_z(own))
         else:
             if normaliser is None:
-                normaliser, scores["score_error"] = _log_z(model, states, effort, rng)
+                normaliser, scores["score_error"] = _log_z(model.core, states, effort, rng)
             masses = _log_masses(model, states, rng)
             if model.visible.is_continuous:  # or one wild measurement would decide everything
                 low, middle = np.quantile(masses, [0.1, 0.5])
                 masses = np.maximum(masses, middle - _WILDEST * (middle - low + 1))
-            scores[f"{part}_log_likelihood"] = masses.mean() - normaliser
+            bounded = model.n_summed * model.width > ROUGHLY_EXACT
+            scores[f"{part}{'_variational' * bounded}_log_likelihood"] = masses.mean() - normaliser
     return scores
 
 
@@ -101,8 +102,10 @@ def _log_z(
 
 
 def _log_masses(model: Any, states: NDArray, rng: np.random.Generator) -> NDArray:
-    if not (counts := np.isnan(states).sum(1)).any():
+    if not (counts := np.isnan(states).sum(1)).any() and model.n_summed == 1:
         return model.scored(states).aim(model)
+    if not model.reconstructs:
+        return rough_log_mass(model, states, rng)
     masses = np.empty(len(states))
     # The same rows are summed exactly for machines of all sizes, so that they compare.
     exact = counts <= (_MOST_EXACT_GAPS if model.visible.kernel == "binary" else 0)

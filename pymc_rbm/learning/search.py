@@ -46,6 +46,8 @@ class Search:
     effort: Callable[[Plan], float]
     most_hidden: int
     budget: float
+    #: A prior and a pace that need no trials.
+    first: Plan | None = None
 
     @property
     def best(self) -> Round:
@@ -93,11 +95,12 @@ class Search:
         # Without Adam's noise, small weights never leave the sparse prior's corner.
         shape = "sparse" if isinstance(self.rounds.optimizer, Adam) else "student"
         prior = Prior(shape, _FIRST_STRENGTH) if self.tunes_prior else None
-        size = self.n_hidden or min(_FIRST_SIZE, self.most_hidden)
-        self._try(Plan(size, _SHORT, self.batch_size or BATCH_SIZE, prior, trial=True), None)
+        prior, pace = (self.first.prior, self.first.pace) if self.first else (prior, 1.0)
+        size = min(_FIRST_SIZE, self.most_hidden) if self.n_hidden is None else self.n_hidden
+        self._try(Plan(size, _SHORT, self.batch_size or BATCH_SIZE, prior, pace, trial=True), None)
         if self.n_hidden is None:
             self._grow(warm=True)
-        if self.tunes_prior:
+        if self.tunes_prior and not self.first:
             self._tune_prior()
             if self.n_hidden is None and self.best.plan.prior != prior and self._is_full():
                 self._grow(warm=True)
@@ -107,7 +110,9 @@ class Search:
 
     def _conclude(self) -> None:
         parent, rounds = self.best, self.rounds
-        plan = parent.plan._replace(n_hidden=self.n_hidden or max(parent.n_busy, 1))
+        plan = parent.plan._replace(
+            n_hidden=max(parent.n_busy, 1) if self.n_hidden is None else self.n_hidden
+        )
         if self.borrowed:  # the second half of the best round again, with all rows
             updates = math.ceil(parent.updates * _LAST_SHARE)
             again = plan._replace(updates=updates, pace=plan.pace / 4, returned=True)

@@ -25,11 +25,14 @@ class Settings:
     sparsity: Any = None
     training: Any = None
     prior: Prior | None = None
+    kind: Any = None
+    #: A machine to begin from.
+    start: Any = None
 
     def __post_init__(self) -> None:
-        for name in ("n_hidden", "batch_size"):
+        for name, least in {"n_hidden": 0, "batch_size": 1, "updates": 1}.items():
             if getattr(self, name) is not None:
-                setattr(self, name, whole_number(name, getattr(self, name)))
+                setattr(self, name, whole_number(name, getattr(self, name), least))
         refuse_past(MAX_UNITS, self.n_hidden or 1, "hidden units", f"n_hidden={self.n_hidden}")
         self.weight_decay = self.weight_decay and positive("weight_decay", self.weight_decay)
         self.hidden = self.hidden or "bernoulli"

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pymc_rbm.kernels.threads import single_threaded_blas
 from pymc_rbm.learning.rows import Rows
-from pymc_rbm.tables.table import row_chunks
 
 #: The least scale, as a share of a column's standard deviation, and of the step between its values.
 _FLOOR, _FLOOR_PER_STEP = 0.02, 0.5
@@ -24,20 +24,17 @@ class Standard:
         )
         if not self.real.any():
             return
-        weights = np.ones(len(table)) if rows.weights is None else rows.weights
 
         def average(term: Any) -> NDArray:
             sums = np.zeros((2, len(self.real)))
-            for part in row_chunks(len(table), len(self.real)):
-                values = term(table.take(part))
-                sums += np.einsum(
-                    "n,knu->ku", weights[part], [np.nan_to_num(values), ~np.isnan(values)]
-                )
+            for states, weights in rows.pieces():
+                values = term(states)
+                sums += np.einsum("n,knu->ku", weights, [np.nan_to_num(values), ~np.isnan(values)])
             return sums[0] / sums[1]
 
         means = average(lambda x: x)
         spreads = np.sqrt(average(lambda x: np.square(x - means)))
-        constant = spreads <= 1e-14 * np.abs(means)
+        self.constant = constant = spreads <= 1e-14 * np.abs(means)
         self.centres = means * self.real
         self.units = np.where(
             self.real, np.where(constant, np.where(means, np.abs(means), 1), spreads), 1
@@ -76,9 +73,8 @@ class Standard:
 def _rescaled(model: Any, centres: NDArray, units: NDArray) -> Any:
     model = model.snapshot()
     layer = model.visible
-    scale, W = units * layer.scale, units[layer.owners, None] * model.W
+    scale, W = units * layer.scale, units[model.weight_owners, None] * model.W
     bias = centres[layer.bias_owners] + units[layer.bias_owners] * layer.bias
-    offset = np.einsum("v,vh->h", (centres / scale**2)[layer.owners], W)
-    return model.with_parameters(W=W, visible_bias=bias, visible_scale=scale).shifted(
-        hidden=-offset
-    )
+    model = model.with_parameters(W=W, visible_bias=bias, visible_scale=scale)
+    with single_threaded_blas():
+        return model.shifted(hidden=-model.up((centres / scale**2)[layer.owners]))

@@ -8,60 +8,81 @@ import numpy as np
 import pymc as pm
 from scipy import sparse
 
-from pymc_rbm.learning.from_table import TableObjective
 from pymc_rbm.learning.in_model import ModelObjective
-from pymc_rbm.learning.methods import Method
+from pymc_rbm.learning.methods import Draws, Method
+from pymc_rbm.learning.methods.tempered import most_sweeps
 from pymc_rbm.learning.monitor import RETURNED
 from pymc_rbm.learning.ratings import RatingObjective
 from pymc_rbm.learning.rounds import Plan
-from pymc_rbm.learning.rows import held_out_rows, training_rows
+from pymc_rbm.learning.rows import Rows
 from pymc_rbm.learning.settings import Settings
-from pymc_rbm.learning.topics import TopicObjective
-from pymc_rbm.limits import one_of
+from pymc_rbm.limits import MAX_WEIGHTS, one_of
+from pymc_rbm.tables import Columns
 from pymc_rbm.tables.ratings import read_ratings
 from pymc_rbm.tables.table import row_chunks
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 5000
 _ROWS_TO_TUNE = 500
+_MOST_HIDDEN, _MOST_ENUMERATED = 1024, 12
+_SECONDS_PER_UPDATE, _SECONDS_PER_OPERATION = 4e-4, 4e-12
 
 
 def _held_out_share(count: int) -> float:
     return min(_HELD_OUT_SHARE, _MOST_HELD_OUT / count)
 
 
-class TableTask:
-    """Rows of a table, or documents."""
+class DataTask:
+    """What a search needs to know of any data."""
+
+    settings: Settings
+    columns: Columns
+    #: Whether held-out rows can steer more than the size.
+    steerable = False
+    #: The prior and the pace to begin with, if they need no search.
+    first: Plan | None = None
+
+    @property
+    def _is_slow(self) -> bool:
+        return "gaussian" in self.columns.kinds or self.settings.hidden != "bernoulli"
+
+    @property
+    def most_hidden(self) -> int:
+        """The largest size to try."""
+        width = sum(self.columns.widths)
+        small = isinstance(self.settings.method, Draws) and (
+            self._is_slow or width > _MOST_ENUMERATED
+        )
+        return min(_MOST_ENUMERATED if small else _MOST_HIDDEN, MAX_WEIGHTS // width)
+
+    def effort(self, plan: Plan) -> float:
+        """Return a plan's seconds, roughly and from sizes alone."""
+        width, slow = sum(self.columns.widths), self._is_slow
+        size = (width + 64) * ((plan.n_hidden or width) + 64)
+        binary = set(self.columns.kinds) == {"bernoulli"}
+        sweeps = 80 if slow else (6 + most_sweeps(size)) * (1 if binary else 5)
+        row = size * sweeps * _SECONDS_PER_OPERATION
+        return plan.updates * (_SECONDS_PER_UPDATE * (4 if slow else 1) + plan.batch_size * row)
+
+
+class TableTask(DataTask):
+    """Training rows and any held-out ones, for an objective whose scores may steer a search."""
 
     def __init__(
         self,
-        data: Any,
+        sets: dict[str, Rows],
         settings: Settings,
-        valid: Any = None,
-        visible: Any = None,
-        covariates: Any = None,
-        target: Any = None,
-        weights: Any = None,
+        objective: Any,
+        steers: bool,
+        first: Plan | None = None,
     ) -> None:
-        if target is None and settings.training:
-            raise ValueError("training= is for classifiers: pass target= too.")
-        self.kind: Any = TopicObjective if visible == "counts" else TableObjective
-        if visible == "counts":
-            _refuse_options('visible="counts"', settings, covariates=covariates, target=target)
-        settings.training = settings.training or (None if target is None else "hybrid")
-        self.settings, rows = settings, training_rows(data, visible, covariates, target, weights)
-        self.sets, self.columns = {"train": rows}, rows.table.columns
+        self.sets, self.settings, self.build, self.first = sets, settings, objective, first
+        rows, self.borrowed = sets["train"], "valid" not in sets
+        self.columns = rows.table.columns
         # A few patterns with huge counts need no more passes than a modest table.
         self.n_rows = int(max(len(rows.used), min(rows.count, _MOST_HELD_OUT)))
         settings.check_size(self.columns)
-        self.borrowed = valid is None
-        if valid is not None:
-            self.sets["valid"] = held_out_rows(valid, rows, target)
-        #: Whether held-out rows can steer more than the size. Few of them would steer by chance.
-        self.steerable = (
-            self.kind is TableObjective
-            and target is None
-            and (not self.borrowed or self.n_rows >= _ROWS_TO_TUNE)
-        )
+        # Few held-out rows would steer by chance.
+        self.steerable = steers and (not self.borrowed or self.n_rows >= _ROWS_TO_TUNE)
 
     def objective(self, plan: Plan, seed: int, rng: np.random.Generator) -> Any:
         """Build what a plan climbs. The seed decides which rows are held out, if any."""
@@ -71,7 +92,7 @@ class TableTask:
             sets = (
                 {"train": rows, RETURNED: held} if plan.returned else {"train": rest, "valid": held}
             )
-        return self.kind(sets, _planned(self.settings, plan), rng)
+        return self.build(sets, _planned(self.settings, plan), rng)
 
     def contents(self) -> Iterator:
         """Yield all that tells these data from others."""
@@ -82,17 +103,14 @@ class TableTask:
                 yield rows.table.values
             else:
                 yield from map(rows.table.take, row_chunks(len(rows.table), len(self.columns)))
+            if rows.table.lengths is not None:
+                yield rows.table.lengths
 
 
-class RatingTask:
+class RatingTask(DataTask):
     """Sparse ratings, of which single cells are held out."""
 
-    steerable = False
-
-    def __init__(
-        self, data: Any, settings: Settings, valid: Any, visible: Any, **others: Any
-    ) -> None:
-        _refuse_options('kind="collaborative"', settings, training=settings.training, **others)
+    def __init__(self, data: Any, settings: Settings, valid: Any, visible: Any) -> None:
         self.settings, (self.codes, self.columns) = settings, read_ratings(data)
         settings.check_size(self.columns)
         self.valid = None if valid is None else read_ratings(valid, self.columns)[0]
@@ -142,10 +160,3 @@ class ModelTask:
 def _planned(settings: Settings, plan: Plan) -> Settings:
     names = ("n_hidden", "updates", "batch_size", "prior")
     return replace(settings, **{k: x for k in names if (x := getattr(plan, k))})
-
-
-def _refuse_options(case: str, settings: Settings, **others: Any) -> None:
-    hidden = None if settings.hidden == "bernoulli" else settings.hidden
-    for name, value in {"method": settings.method, "hidden": hidden, **others}.items():
-        if value is not None:
-            raise ValueError(f"{name}= cannot be used with {case}.")

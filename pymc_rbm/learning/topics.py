@@ -56,7 +56,7 @@ class TopicObjective(Objective):
         self.parameters = np.concatenate(
             [x.ravel() for x in self.shapes.values()], dtype=np.float32
         )
-        self.shuffler = Shuffler(rows.used, rows.weights, settings.rows_per_batch, rng)
+        self.shuffler = Shuffler(rows, rows.used, settings.rows_per_batch, rng)
         self.means = ON_ARRAYS.sigmoid(bias).astype(np.float32)
         # Long documents hold more words, so they get more chains, each of less weight.
         order = rows.used[np.argsort(self.lengths[rows.used], kind="stable")]

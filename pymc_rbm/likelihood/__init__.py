@@ -6,11 +6,12 @@ from pymc_rbm.likelihood.imputation import draw_hidden, impute
 from pymc_rbm.likelihood.moments import Moments, moments
 from pymc_rbm.likelihood.partition import log_z
 from pymc_rbm.likelihood.predictions import classify, perplexity, predict_ratings
-from pymc_rbm.likelihood.probability import log_prob
+from pymc_rbm.likelihood.probability import LikelihoodReport, log_prob
 
 __all__ = [
     "Estimate",
     "Expectation",
+    "LikelihoodReport",
     "Moments",
     "classify",
     "draw_hidden",

@@ -44,6 +44,11 @@ class Estimate:
     converged: bool
     runs: xr.Dataset | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def kind(self) -> str:
+        """Whether the value is "exact" or an "estimate"."""
+        return "exact" if self.method == "exact" else "estimate"
+
     def __float__(self) -> float:
         if np.size(self.value) > 1:
             raise TypeError("This estimate is for a batch of machines. Use its .value.")

@@ -79,6 +79,8 @@ def expect(
     only_for(("ais",), method, steps=steps)
     if (machine := conditioned(concrete(machine), covariates)).batch_shape:
         raise ValueError(f"expect takes one machine, not a batch shaped {machine.batch_shape}.")
+    if method != "auto" and not isinstance(machine, EnergyModel):
+        raise machine.lacks(f"use method={method!r}")
     rng = np.random.default_rng(random_seed)
     if method == "auto":
         log_weights = np.zeros(4000 if chains is None else whole_number("chains", chains, 2))

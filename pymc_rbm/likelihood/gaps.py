@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.tables.table import row_chunks
 
 
 def conditionals(
-    model: EnergyModel, states: NDArray
-) -> Iterator[tuple[NDArray, NDArray, EnergyModel, NDArray]]:
+    model: Model, states: NDArray
+) -> Iterator[tuple[NDArray, NDArray, Model, NDArray]]:
     """Yield (rows, their gaps, the batch of models over the gaps, what the rest adds to log Z).
 
     The model has one row of parameters for each state, or one for all. Rows with equally many gaps

@@ -13,6 +13,8 @@ from pymc_rbm.likelihood.moments import DRAWS, conditional_moments
 from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.context import paired
+from pymc_rbm.machines.deep.latent import FEW_STATES
+from pymc_rbm.machines.deep.marginal import Marginal
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.progress import progress_bar
@@ -121,6 +123,8 @@ def draw_hidden(
     """
     machine, table = paired(concrete(machine), data, covariates)
     rng = np.random.default_rng(random_seed)
+    if len(machine.layers) == 1 and machine.n_summed == 1:
+        raise machine.lacks("draw hidden units: it has none")
     count = 1 if draws is None else whole_number("draws", draws)
     refuse_past(MAX_CELLS, count * len(table) * machine.width, "cells", f"draws={draws}")
     found = []
@@ -131,9 +135,8 @@ def draw_hidden(
                 Table.of_states(table.take(rows[chunk]), table.columns),
             )
             states = _completions(model, part, count, rng, progressbar).swapaxes(0, 1)
-            chains = model.chains(states.reshape(-1, states.shape[-1]), rng)
-            chains.sweep(1)
-            found.append((rows[chunk], chains.hidden.reshape(len(part), count, -1)))
+            hidden = _hidden_given(model, states.reshape(-1, states.shape[-1]), rng)
+            found.append((rows[chunk], hidden.reshape(len(part), count, -1)))
     places, hidden = map(np.concatenate, zip(*found, strict=True))
     hidden = hidden[np.argsort(places)].swapaxes(0, 1).reshape(count, *table.shape, -1)
     first = table.label_rows(hidden[0], "hidden", pd.RangeIndex(hidden.shape[-1], name="hidden"))
@@ -146,6 +149,20 @@ def draw_hidden(
             {row: first.index.to_flat_index().rename(row), "hidden": first.columns},
         )
     return xr.DataArray(hidden, first.coords, ("sample", *first.dims), "hidden_state")
+
+
+def _hidden_given(model: Any, states: NDArray, rng: np.random.Generator) -> NDArray:
+    if isinstance(model, Marginal):
+        conditional = model.for_each_row(len(states)).conditional(states.astype(float))[0]
+        rest = draw_states(conditional, (len(states),), rng)[0]
+        return model.in_layer_order(rest, _hidden_given(conditional, rest, rng))
+    if model.n_summed > FEW_STATES:
+        raise model.lacks("give checked draws of so many hidden units. Use its hidden_mean")
+    chains = model.chains(
+        states, rng, clamped=np.ones(states.shape, bool) if model.n_summed > 1 else None
+    )
+    chains.sweep(1)
+    return chains.hidden
 
 
 def _completions(

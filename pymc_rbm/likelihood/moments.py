@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from pymc_rbm.enumeration import is_enumerable
 from pymc_rbm.enumeration.exact import CHEAP
-from pymc_rbm.enumeration.moments import covariance_cost, exact_covariances, exact_means
+from pymc_rbm.enumeration.moments import exact_covariances, exact_means
 from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.layers.layer import spans
 from pymc_rbm.likelihood.gaps import conditionals
 from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.context import conditioned, paired
+from pymc_rbm.machines.deep.marginal import Marginal
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import broadcast_table
@@ -169,10 +170,14 @@ def conditional_moments(
 def _moments(
     model: EnergyModel, pairs: bool, draws: int, rng: np.random.Generator
 ) -> tuple[Any, Any, Any]:
+    if isinstance(model, Marginal):
+        (means, errors, found), n = _moments(model.core, pairs, draws, rng), model.sizes[0]
+        errors = errors[:, :n] if np.ndim(errors) else errors
+        return means[:, :n], errors, found[:, :n, :n] if pairs else None
     model = model.rows(slice(None))
     exact = is_enumerable(model, 2.0**26)
     means, errors = (exact_means(model), 0.0) if exact else (None, None)
-    if means is not None and not (pairs and covariance_cost(model) > CHEAP):
+    if means is not None and not (pairs and model.n_members * model.mixture_cost > CHEAP):
         return means, errors, exact_covariances(model, means) if pairs else None
     found = []
     for rows in row_chunks(model.n_members, draws * model.visible.width // 16):

@@ -1,6 +1,7 @@
 """log Z, by whichever method suits the machine."""
 
 import hashlib
+from concurrent.futures import Executor
 from threading import Lock
 from typing import Any
 
@@ -10,25 +11,30 @@ from numpy.typing import NDArray
 
 from pymc_rbm.enumeration import exact_log_z, is_enumerable
 from pymc_rbm.kernels.threads import thread_pool
-from pymc_rbm.likelihood.bracket import bracket
+from pymc_rbm.likelihood.bracket import WIDTH, bracket
 from pymc_rbm.likelihood.estimate import Estimate
 from pymc_rbm.likelihood.importance import Estimator
 from pymc_rbm.likelihood.lengths import has_lengths, log_z_by_length
+from pymc_rbm.likelihood.many import log_z_by_row
 from pymc_rbm.limits import MAX_WORK, one_of, only_for, positive, refuse_past
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.context import conditioned
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import distinct_rows
+from pymc_rbm.placement import placed, spread
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.sampling.survey import Survey, default_sweeps
 from pymc_rbm.sampling.sweeps import Seed
+from pymc_rbm.tables.table import row_chunks
 
 METHODS = ("auto", "exact", "annealing", "is", "ais", "reverse-ais")
 TOLERANCE = 0.1
+_ROWS_SIDE_BY_SIDE = 8
 
 
 @samplewise
+@placed
 def log_z(
     machine: EnergyModel,
     *,
@@ -38,6 +44,8 @@ def log_z(
     chains: int | None = None,
     steps: int | None = None,
     covariates: Any = None,
+    backend: str | None = None,
+    executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Estimate:
@@ -58,6 +66,10 @@ def log_z(
         The effort of the last three methods: how many chains, and how many sweeps of each.
     covariates : table, optional
         For a conditional machine: a row for each row.
+    backend : {"numba", "jax"}, optional
+        With "jax", the work runs on JAX's default device, such as a GPU.
+    executor : concurrent.futures.Executor, optional
+        Workers to share long annealing runs among. A seed gives the same value without them.
     random_seed : int or Generator, optional
         Without one, "annealing" is seeded by the machine, and its result is remembered.
     progressbar : bool
@@ -82,7 +94,7 @@ def log_z(
         positive("tol", tol),
         None if max_sweeps is None else positive("max_sweeps", max_sweeps),
     )
-    machine = conditioned(concrete(machine), covariates)
+    machine = conditioned(concrete(machine), covariates).core
     rng = None if random_seed is None else np.random.default_rng(random_seed)
     if has_lengths(machine) and method in METHODS[:3]:
         return log_z_by_length(machine, method, tol, budget, rng or machine.own_rng(), progressbar)
@@ -104,12 +116,30 @@ def log_z(
         if not machine.batch_shape:
             return estimate(machine)
         distinct, places = distinct_rows(machine)
-        each = [estimate(distinct.rows(row)) for row in range(places.max() + 1)]
-    fields = (
-        np.array([getattr(one, name) for one in each])[places]
-        for name in ("value", "lower", "upper", "error")
-    )
-    return Estimate(*fields, method, all(one.converged for one in each))  # type: ignore[call-arg, arg-type]
+        found = np.full((4, places.max() + 1), np.nan)
+        if method == "annealing" and budget is None:
+            _fill_side_by_side(found, distinct, tol, rng or machine.own_rng(), progressbar)
+        left = np.flatnonzero(np.isnan(found[0]))
+        each = [estimate(distinct.rows(row)) for row in left]
+    for row, one in zip(left, each, strict=True):
+        found[:, row] = one.value, one.lower, one.upper, one.error
+    return Estimate(*found[:, places], method, all(one.converged for one in each))  # type: ignore[call-arg, arg-type]
+
+
+def _fill_side_by_side(
+    found: NDArray, model: EnergyModel, tol: float, rng: np.random.Generator, progressbar: bool
+) -> None:
+    parts = [
+        (rows[part], shared.rows(part).annotated(hints=None, columns=None))
+        for rows, shared in model.by_shared_weights(found.shape[1:])
+        if len(rows) >= _ROWS_SIDE_BY_SIDE and shared.visible.kernel != "counts"
+        for part in row_chunks(len(rows), 16 * shared.width)
+    ]
+    tasks = [(part, tol, np.random.default_rng(rng.integers(2**63))) for _, part in parts]
+    with progress_bar("Annealing rows", found.shape[1], progressbar) as advance:
+        for (rows, _), (value, error) in zip(parts, spread(log_z_by_row, tasks, True), strict=True):
+            found[:, rows] = value, value - WIDTH * error, value + WIDTH * error, error
+            advance(len(rows))
 
 
 def annealed_log_z(

@@ -16,21 +16,23 @@ from pymc_rbm.machines.context import paired
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.ratings import Raters
 from pymc_rbm.machines.rowwise import for_rows
-from pymc_rbm.sampling.sweeps import Seed
+from pymc_rbm.sampling.sweeps import Seed, with_gaps_filled
 from pymc_rbm.tables import Table
 from pymc_rbm.tables.ratings import read_ratings
 from pymc_rbm.tables.table import row_chunks
+
+_FILLINGS = 16
 
 
 def classify(
     machine: EnergyModel, data: Any, *, covariates: Any = None, random_seed: Seed = None
 ) -> Any:
-    """Return each class's probability given the rest of the row. For whole rows it is exact.
+    """Return each class's probability given the rest of the row.
 
     Parameters
     ----------
     machine : Machine
-        Learned with `target=`.
+        Learned with `target=`, or a belief network from `fine_tune`.
     data : table
         With or without the column of labels, which is not looked at. Gaps are summed out.
     covariates : table, optional
@@ -50,7 +52,9 @@ def classify(
     >>> pr.classify(fit.machine, pets[["barks"]][:2]).idxmax(axis=1).tolist()
     ['dog', 'cat']
     """
-    if (target := concrete(machine).labels.target) is None:
+    if getattr(concrete(machine), "network", None) is not None:
+        return _by_network(machine, data, np.random.default_rng(random_seed))
+    if (target := machine.labels.target) is None:
         raise ValueError(
             "This machine has no class labels: learn it with target=, or use pr.moments."
         )
@@ -68,6 +72,30 @@ def classify(
 
     classes = pd.Index(columns.levels[target], name=str(columns.index[target]))
     return table.label_rows(for_rows(chances, machine, table), "probability", classes)
+
+
+def _by_network(machine: Any, data: Any, rng: np.random.Generator) -> Any:
+    target, first = machine.network.target, machine.below
+    if isinstance(data, pd.DataFrame) and target.names:
+        data = data.drop(columns=list(target.names), errors="ignore")
+    table = machine.read(data)
+
+    def chances(states: Any, _: slice) -> Any:
+        # Gaps are averaged over short chains of the lowest machine.
+        count = _FILLINGS if (gaps := np.isnan(states)).any() else 1
+        rows = (
+            np.where(gaps, with_gaps_filled(first, states, _FILLINGS, rng), states)
+            for _ in range(count)
+        )
+        return (
+            sum(np.exp(machine.network.log_chances(first.visible.statistic(x))) for x in rows)
+            / count
+        )
+
+    classes = pd.Index(target.levels[0], name=str(target.index[0]) if target.names else "label")
+    return table.label_rows(
+        table.map_rows(chances).reshape(*table.shape, -1), "probability", classes
+    )
 
 
 def predict_ratings(machine: EnergyModel, ratings: Any, at: Any = None) -> Any:

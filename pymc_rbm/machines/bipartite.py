@@ -1,7 +1,4 @@
-"""The formulas of two coupled layers, for graphs and arrays alike.
-
-`machine` has `visible`, `hidden` and `W`.
-"""
+"""The formulas of two coupled layers, for graphs and arrays alike."""
 
 from typing import Any
 
@@ -10,11 +7,12 @@ import pytensor.tensor as pt
 
 from pymc_rbm.layers import Layer
 from pymc_rbm.layers.component import Array
-from pymc_rbm.layers.formulas import ON_ARRAYS, functions
+from pymc_rbm.layers.formulas import ON_GRAPHS, functions
 
 
-def _times(rows: Array, matrix: Array) -> Array:
-    if functions(rows, matrix) is ON_ARRAYS:
+def times(rows: Array, matrix: Array) -> Array:
+    """Multiply each row by its matrix, in one product if they share it."""
+    if functions(rows, matrix) is not ON_GRAPHS:
         if matrix.ndim > 2:
             return (rows[..., None, :] @ matrix)[..., 0, :]
         return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], -1)
@@ -27,18 +25,18 @@ def _times(rows: Array, matrix: Array) -> Array:
 
 def hidden_field(machine: Any, v: Array) -> Array:
     """Return the field that visible states put on the hidden layer."""
-    return _times(machine.visible.statistic(v), machine.W)
+    return machine.up(machine.visible.statistic(v))
 
 
 def visible_field(machine: Any, h: Array) -> Array:
     """Return the field that hidden states put on the visible layer."""
-    return _times(machine.hidden.statistic(h), machine.W.mT)
+    return machine.down(machine.hidden.statistic(h))
 
 
 def known_terms(machine: Any, v: Array, known: Array) -> tuple[Array, Array]:
     """Return the log base of the visible units marked as known, and their field."""
     layer, seen = machine.visible, functions(v, known).where(known, v, 0)
-    field = _times(layer.statistic(seen) * known[..., layer.owners], machine.W)
+    field = machine.up(layer.statistic(seen) * known[..., layer.owners])
     return (layer.unit_log_base(seen) * known).sum(-1), field
 
 

@@ -67,7 +67,7 @@ def paired(
 ) -> tuple[Any, Table]:
     """Read data, and return the machine of its rows with it. `soft` allows probabilities."""
     machine = conditioned(machine, in_row_order(covariates, data))
-    table = machine.read(data)
+    machine, table = machine.for_data(data)
     if table.soft and not soft:
         raise ValueError(
             "This needs states, but binary columns hold probabilities. Round or draw from them."
@@ -75,10 +75,3 @@ def paired(
     if machine.visible.kernel == "counts":
         machine = machine.sized(table.row_sums())
     return machine, table if machine.symbolic else broadcast_table(machine, table)
-
-
-def typical(machine: Any) -> Any:
-    """Return one plain machine that stands for all: at the mean covariates, or of some items."""
-    if machine.columns is not None and machine.columns.unrated:
-        return machine.for_items(machine.labels.index[:50])
-    return machine.annotated(effects=None).rows(0)

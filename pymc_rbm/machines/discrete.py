@@ -9,14 +9,11 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from pymc_rbm.kernels.units import pack, unpack
-from pymc_rbm.layers import Bernoulli
-from pymc_rbm.layers.component import Structure
 from pymc_rbm.machines.binary.chains import BinaryChains
+from pymc_rbm.machines.binary.log_z import BINARY
 from pymc_rbm.machines.binary.scored import BinaryScored
 from pymc_rbm.machines.general import FormulaEngine
-from pymc_rbm.machines.model import Chains, Scored
-
-_BITS = Structure(Bernoulli.__name__)
+from pymc_rbm.machines.protocols import Chains, Scored
 
 
 class _Coding:
@@ -56,8 +53,7 @@ class DiscreteEngine(FormulaEngine):
         """The binary machine with the same energy for every one-hot state."""
         machine, coding = self.machine, _coding(self.machine.visible)
         W = machine.W if coding.one_row_each else machine.W[coding.rows] * coding.scores
-        structure = Structure(machine.structure.kind, (), (("visible", _BITS), ("hidden", _BITS)))
-        return structure.build([W, machine.visible.bias, machine.hidden.bias])
+        return BINARY.build([W, machine.visible.bias, machine.hidden.bias])
 
     def chains(
         self, start: NDArray, rng: np.random.Generator, base: Any, clamped: NDArray | None

@@ -1,5 +1,6 @@
-"""Exact sums over any two layers, of which one is finite."""
+"""Exact sums over the states of one finite layer, with all else summed out by a formula."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,16 @@ def enumerates_hidden(machine: Any) -> bool:
     return machine.hidden.n_states <= machine.visible.n_states
 
 
-def _narrow(machine: Any) -> tuple[Any, Any]:
+def narrow_side(machine: Any) -> tuple[Any, Any]:
+    """Return the layer to sum over, and the free energy of its states."""
     if enumerates_hidden(machine):
         return machine.hidden, bipartite.hidden_free_energy
     return machine.visible, bipartite.free_energy
 
 
-def log_mass_graph(machine: Any, v: Any = None, known: Any = None) -> TensorVariable:
+def log_mass_graph(
+    machine: Any, v: Any = None, known: Any = None, side: Callable = narrow_side
+) -> TensorVariable:
     """Return log Z as a sum over all states, or the log mass of the `known` cells."""
     # Built for one machine and row and then vectorised, so that the states' axis can come first.
     ndims = machine.structure.core_ndims
@@ -34,12 +38,12 @@ def log_mass_graph(machine: Any, v: Any = None, known: Any = None) -> TensorVari
     inputs += [] if v is None else [(v, 1), (known, 1)]
     cores = {pt.tensor(dtype=x.dtype, shape=x.type.shape[x.ndim - n :]): x for x, n in inputs}
     single = machine.structure.build(cores)
-    layer, free_energy = _narrow(single)
+    layer, free_energy = side(single)
     states = layer.states(pt.arange(int(layer.n_states))).astype("float64")
     if v is None:
         return vectorize_graph(pt.logsumexp(-free_energy(single, states)), cores)
     v, known = list(cores)[-2:]
-    if layer is single.hidden:
+    if layer is not single.visible:
         own, field = bipartite.known_terms(single, v, known)
         free = single.visible.unit_log_normaliser(bipartite.visible_field(single, states))
         terms = own + layer.log_base(states) + layer.statistic(states) @ field + free @ ~known
@@ -51,13 +55,15 @@ def log_mass_graph(machine: Any, v: Any = None, known: Any = None) -> TensorVari
 class FormulaEnumerator:
     """Sums over the layer with fewer states, in blocks of consecutive states."""
 
+    side = staticmethod(narrow_side)
+
     def __init__(self, machine: Any) -> None:
-        self.machine, self.over_hidden = machine, enumerates_hidden(machine)
+        self.machine, self.over_hidden = machine, self.side(machine)[0] is not machine.visible
         self.n_blocks = -(-int(machine.n_enumerated) // BLOCK)
 
     def block(self, machine: Any, block: int) -> tuple[NDArray, NDArray]:
         """Return a block's states, and their log masses under each row of a machine."""
-        layer, free_energy = _narrow(machine)
+        layer, free_energy = self.side(machine)
         states = layer.states(
             np.arange(block * BLOCK, int(min((block + 1) * BLOCK, layer.n_states)))
         )
@@ -73,7 +79,7 @@ class FormulaEnumerator:
         """Return a block's log weights, and the visible means and variances under each."""
         states, log_weights = self.block(self.machine, block)
         if self.over_hidden:
-            means, variances = evaluate(bipartite.visible_moments, self.machine, states[:, None])
+            means, variances = self.moments(states[:, None])
         else:
             means, variances = self.machine.visible.reported(states[:, None]), 0.0
         shape = (*log_weights.shape, means.shape[-1])
@@ -89,16 +95,21 @@ class FormulaEnumerator:
         )
 
     def draw(self, rows: NDArray, blocks: NDArray, rng: np.random.Generator) -> NDArray:
-        picked = np.empty((len(rows), _narrow(self.machine)[0].n_units))
+        picked = np.empty((len(rows), self.side(self.machine)[0].n_units))
         for block in np.unique(blocks):
             members = np.flatnonzero(blocks == block)
             distinct, place = np.unique(rows[members], return_inverse=True)
             states, log_weights = self.block(self.machine.rows(distinct), block)
             picked[members] = states[choose(log_weights.T, place, rng)]
-        if not self.over_hidden:
-            return picked
-        each = self.machine.rows(rows)
-        return each.visible.draw(evaluate(bipartite.visible_field, each, picked), rng)
+        return self.emit(self.machine.rows(rows), picked, rng) if self.over_hidden else picked
+
+    def moments(self, hidden: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the visible units' means and variances given hidden states."""
+        return evaluate(bipartite.visible_moments, self.machine, hidden)
+
+    def emit(self, each: Any, hidden: NDArray, rng: np.random.Generator) -> NDArray:
+        """Draw the visible units given hidden states, each under its own row of a machine."""
+        return each.visible.draw(evaluate(bipartite.visible_field, each, hidden), rng)
 
 
 def choose(log_weights: NDArray, rows: NDArray, rng: np.random.Generator) -> NDArray:

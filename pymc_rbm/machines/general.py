@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_rbm.kernels.threads import single_threaded_blas
-from pymc_rbm.machines import bipartite
+from pymc_rbm.machines import sweeps
 from pymc_rbm.machines.enumerator import FormulaEnumerator, enumerates_hidden, log_mass_graph
-from pymc_rbm.machines.model import Chains, Enumerator, Scored
+from pymc_rbm.machines.protocols import Chains, Enumerator, Scored
 from pymc_rbm.machines.pseudo import pseudo_log_prob
 
 
@@ -57,14 +57,14 @@ class FormulaEngine:
         own, other = machine.parts[::-1] if hidden else machine.parts
         states = states.astype(machine.W.dtype)
         statistic = getattr(machine, own).statistic(states)
-        field = statistic @ (machine.W.T if hidden else machine.W)
+        field = (machine.down if hidden else machine.up)(statistic)
         by_state = {own: statistic, other: getattr(machine, other).mean(field)}
         for part, found in (
             (own, getattr(machine, own).gradient(states, None)),
             (other, getattr(machine, other).normaliser_gradient(field)),
         ):
             by_state |= {f"{part}_{name}": x for name, x in found.items()}
-        pairs = by_state["visible"].T @ (weights[:, None] * by_state["hidden"])
+        pairs = machine.pairs(by_state["visible"], weights[:, None] * by_state["hidden"])
         return {"W": pairs} | {name: (weights[:, None] * x).sum(0) for name, x in by_state.items()}
 
     def log_z_graph(self) -> TensorVariable:
@@ -84,9 +84,11 @@ class FormulaEngine:
         return pseudo_log_prob(self.machine, states, most_units)
 
 
-def for_each_row(machine: Any, n_rows: int) -> Any:
-    """Return the machine with its batch repeated, so that it splits the rows in equal runs."""
-    return machine.rows(np.arange(n_rows) * machine.n_members // n_rows)
+def sum_runs(weights: NDArray, rows: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """Return the weighted sum of each run of rows that shares a parameter of the given shape."""
+    n_runs = int(np.prod(shape[:-1]))
+    runs = weights.reshape(n_runs, -1), rows.reshape(n_runs, -1, shape[-1])
+    return np.einsum("rn,rnu->ru", *runs).reshape(shape)
 
 
 class FormulaScored:
@@ -96,7 +98,7 @@ class FormulaScored:
         self.states = states
 
     def aim(self, model: Any, with_masses: bool = True) -> NDArray:
-        self.model, self.each = model, for_each_row(model, len(self.states))
+        self.model, self.each = model, model.for_each_row(len(self.states))
         self.x, visible, hidden = (
             self.states.astype(model.W.dtype),
             self.each.visible,
@@ -104,7 +106,7 @@ class FormulaScored:
         )
         self.statistic = visible.statistic(self.x)
         with single_threaded_blas():
-            self.field = self.statistic @ model.W
+            self.field = model.up(self.statistic)
         self.means = hidden.mean(self.field)
         return (
             visible.log_base(self.x) + hidden.log_normaliser(self.field)
@@ -115,14 +117,13 @@ class FormulaScored:
     def gradient(self, weights: NDArray) -> dict[str, NDArray]:
         model, each, weights = self.model, self.each, weights.astype(self.x.dtype)[:, None]
         with single_threaded_blas():
-            found = {"W": self.statistic.T @ (weights * self.means)}
-            back = self.means @ model.W.T if each.visible.is_continuous else None
+            found = {"W": model.pairs(weights * self.statistic, self.means)}
+            back = model.down(self.means) if each.visible.is_continuous else None
         layers = each.visible.gradient(self.x, back), each.hidden.normaliser_gradient(self.field)
         for part, by_row in zip(model.parts, layers, strict=True):
             for name, rows in by_row.items():
                 shape = getattr(getattr(model, part), name).shape
-                runs = (weights * rows).reshape(int(np.prod(shape[:-1])), -1, shape[-1])
-                found[f"{part}_{name}"] = runs.sum(1).reshape(shape)
+                found[f"{part}_{name}"] = sum_runs(weights[:, 0], rows, shape)
         return found
 
     def statistics(self) -> dict[str, NDArray]:
@@ -130,14 +131,15 @@ class FormulaScored:
 
 
 class FormulaChains:
-    """Block Gibbs by each layer's `draw`, in the precision of the weights."""
+    """Block Gibbs by each layer's `draw`."""
 
     def __init__(
         self, machine: Any, start: NDArray, rng: np.random.Generator, base: Any, clamped: Any
     ) -> None:
+        machine = machine.for_draws() if clamped is None else machine
         self.states = np.array(start, machine.W.dtype)
         self.rng, self.hidden = np.random.default_rng(rng.integers(2**63)), np.empty(0)
-        self.base = base and for_each_row(base.snapshot(machine.W.dtype), len(start))
+        self.base = base and base.snapshot(machine.W.dtype).for_each_row(len(start))
         self.retarget(machine, clamped)
 
     @property
@@ -149,47 +151,23 @@ class FormulaChains:
         self.states = np.array(states, self.states.dtype)
 
     def retarget(self, model: Any, clamped: NDArray | None = None) -> None:
-        self.machine, self.clamped = for_each_row(model, len(self.states)), clamped
-
-    def _accept(self, drawn: NDArray) -> None:
-        self.states = drawn if self.clamped is None else np.where(self.clamped, self.states, drawn)
+        model = model.for_draws() if clamped is None else model
+        self.states = self.states.astype(model.W.dtype, copy=False)
+        self.machine, self.clamped = model.for_each_row(len(self.states)), clamped
 
     def sweep(self, count: int) -> None:
-        machine, rng = self.machine, self.rng
         with single_threaded_blas():
             for _ in range(count):
-                self.hidden = machine.hidden.draw(bipartite.hidden_field(machine, self.states), rng)
-                self._accept(
-                    machine.visible.draw(bipartite.visible_field(machine, self.hidden), rng)
+                self.states, self.hidden = sweeps.sweep(
+                    self.machine, self.states, self.clamped, self.rng
                 )
-
-    def _draw(self, part: str, field: NDArray, beta: NDArray) -> NDArray:
-        own, base = getattr(self.machine, part), getattr(self.base or self.machine, part)
-        return own.shifted(field).tempered(base, beta).draw(np.zeros_like(field), self.rng)
-
-    def _own_gain(self, part: str, states: NDArray) -> NDArray:
-        own, base = getattr(self.machine, part), getattr(self.base or self.machine, part)
-        return own.log_base(states) - base.log_base(states)
 
     def temper(self, betas: NDArray) -> NDArray:
-        machine, betas = self.machine, betas.astype(self.states.dtype)[..., None]
-        gains = np.empty((len(self.states), betas.shape[1]))
+        path, gains = sweeps.Path(self.machine, self.base or self.machine), []
         with single_threaded_blas():
-            field, gain = (
-                bipartite.hidden_field(machine, self.states),
-                self._own_gain("visible", self.states),
-            )
-            for half in range(0, betas.shape[1], 2):
-                self.hidden = self._draw("hidden", field, betas[:, half])
-                statistic, other = (
-                    machine.hidden.statistic(self.hidden),
-                    self._own_gain("hidden", self.hidden),
-                )
-                gains[:, half] = gain + other + (field * statistic).sum(1)
-                self._accept(self._draw("visible", statistic @ machine.W.T, betas[:, half + 1]))
-                field, gain = (
-                    bipartite.hidden_field(machine, self.states),
-                    self._own_gain("visible", self.states),
-                )
-                gains[:, half + 1] = gain + other + (field * statistic).sum(1)
-        return gains
+            position = path.start(self.states, self.hidden)
+            for pair in betas.astype(self.states.dtype).reshape(len(betas), -1, 2).swapaxes(0, 1):
+                position, found = path.sweep(position, pair, self.clamped, self.rng)
+                gains += found
+        self.states, self.hidden = position[:2]
+        return np.stack(gains, 1)

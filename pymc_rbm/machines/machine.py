@@ -1,8 +1,7 @@
 """The restricted Boltzmann machine: two layers and the weights between them."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,22 +13,23 @@ from pytensor.tensor import TensorVariable
 
 from pymc_rbm.kernels.threads import single_threaded_blas
 from pymc_rbm.layers import Bernoulli, Counts, Gaussian, Layer, Rectified
-from pymc_rbm.layers.component import Array, as_parameter, known_shape
+from pymc_rbm.layers.component import Array, Structure, as_parameter, known_shape
 from pymc_rbm.layers.formulas import evaluate, functions
 from pymc_rbm.layers.layer import spans
 from pymc_rbm.machines import bipartite
 from pymc_rbm.machines.binary.engine import BinaryEngine
-from pymc_rbm.machines.context import conditioned, paired
+from pymc_rbm.machines.context import conditioned
 from pymc_rbm.machines.discrete import DiscreteEngine
+from pymc_rbm.machines.energy import EnergyModel, check_shapes
 from pymc_rbm.machines.enumerator import FormulaEnumerator
 from pymc_rbm.machines.general import FormulaEngine
-from pymc_rbm.machines.model import Chains, EnergyModel, Enumerator, Scored
 from pymc_rbm.machines.posterior import samplewise
-from pymc_rbm.machines.rowwise import for_rows
+from pymc_rbm.machines.protocols import Chains, Enumerator, Scored
 from pymc_rbm.machines.topics import TopicEngine
-from pymc_rbm.tables import Table
+from pymc_rbm.placement import backend
 from pymc_rbm.tables.columns import some
 
+_SETTLED = 0.01  # the change at which a mean field stops
 _ENGINES: dict[tuple, type[FormulaEngine]] = {
     ("binary", "binary"): BinaryEngine,
     ("discrete", "binary"): DiscreteEngine,
@@ -64,6 +64,7 @@ class Machine(EnergyModel):
     arrays: ClassVar = {"W": 2}
     parts = ("visible", "hidden")
     couplings: ClassVar = {"W": ("visible", "hidden")}
+    reconstructs = True
     hidden: Layer
     W: Array
 
@@ -76,7 +77,7 @@ class Machine(EnergyModel):
 
     def __repr__(self) -> str:
         batch = "" if self.symbolic or not self.batch_shape else f", batch={self.batch_shape}"
-        return f"Machine(visible={self.visible}, hidden={self.hidden}{batch})"
+        return f"{type(self).__name__}(visible={self.visible}, hidden={self.hidden}{batch})"
 
     @samplewise
     def energy(self, v: Any, h: Any, *, covariates: Any = None) -> Any:
@@ -88,15 +89,10 @@ class Machine(EnergyModel):
         return table.label_rows(values, "energy")
 
     @samplewise
-    def free_energy(self, v: Any, *, covariates: Any = None) -> Any:
-        """Return F(v) for each row, where ``p(v) = exp(-F(v)) / Z``."""
-        return self._of_visible(bipartite.free_energy, v, covariates)
-
-    @samplewise
     def hidden_mean(self, v: Any, *, covariates: Any = None) -> Any:
         """Return the hidden units' means given each row: if binary, their chances of being on."""
         axis = pd.RangeIndex(self.hidden.width or 0, name="hidden")
-        return self._of_visible(bipartite.hidden_mean, v, covariates, axis)
+        return self._of_visible(bipartite.hidden_mean, "hidden_mean", v, covariates, axis)
 
     @samplewise
     def visible_mean(self, h: Any, *, covariates: Any = None) -> Any:
@@ -126,9 +122,8 @@ class Machine(EnergyModel):
                 f"Name some of the machine's columns, and not {some(unknown) or 'none'}."
             )
         layer = self.visible.select(places[None]).rows(0)
-        machine = type(self)(
-            layer, self.hidden, self.W[spans(self.visible.owners, places[None])[0]]
-        )
+        W = self.weights_of(spans(self.visible.owners, places[None])[0])
+        machine = Machine(layer, self.hidden, W)
         return machine.annotated(columns=self.labels.select(places))
 
     @property
@@ -141,22 +136,6 @@ class Machine(EnergyModel):
             part: self.effects.table(part, x) for part, x in zip(self.parts, labels, strict=True)
         }
 
-    def _paired(self, v: Any, covariates: Any) -> tuple[Self, Table | None]:
-        if isinstance(v, Variable) or self.visible.n_units is None:
-            return conditioned(self, covariates), None
-        machine, table = paired(self, v, covariates, soft=True)
-        return machine, table.require_complete(
-            "pr.log_prob, pr.impute and pr.draw_hidden take gaps."
-        )
-
-    def _whole(self, v: Any, covariates: Any) -> tuple[Self, Table | None, Array]:
-        machine, table = self._paired(v, covariates)
-        return (
-            machine,
-            table,
-            v if table is None else table.take().astype(float).reshape(*table.shape, -1),
-        )
-
     def _hidden_values(self, h: Any) -> NDArray:
         h = as_parameter("h", h, 1)
         if h.shape[-1] != self.hidden.n_units:
@@ -166,19 +145,32 @@ class Machine(EnergyModel):
         self.hidden.check_means(h)
         return h
 
-    def _of_visible(
-        self, formula: Callable, v: Any, covariates: Any, axis: pd.Index | None = None
-    ) -> Any:
-        if self.symbolic or isinstance(v, Variable) or isinstance(covariates, Variable):
-            machine, _, states = self._whole(v, covariates)
-            return formula(machine, pt.as_tensor(states))
-        machine, table = self._paired(v, covariates)
-        assert table is not None
-        values = for_rows(partial(evaluate, formula), machine, table)
-        return table.label_rows(values, formula.__name__, axis)
+    def up(self, statistic: Array) -> Array:
+        """Return the field that the visible layer's statistic puts on the hidden layer."""
+        return bipartite.times(statistic, self.W)
+
+    def down(self, statistic: Array) -> Array:
+        """Return the field that the hidden layer's statistic puts on the visible layer."""
+        return bipartite.times(statistic, self.W.mT)
+
+    def pairs(self, visible: NDArray, hidden: NDArray) -> NDArray:
+        """Return the gradient in W of the coupling between rows of the layers' statistics."""
+        return visible.T @ hidden
+
+    def weights_of(self, places: NDArray) -> NDArray:
+        """Return the weights from some places in the visible statistic to every hidden unit."""
+        return self.W[places]
+
+    @property
+    def weight_owners(self) -> NDArray:
+        """For each row of W, a visible unit that it serves."""
+        return self.visible.owners
 
     def free_energy_formula(self, v: Array) -> Array:
         return bipartite.free_energy(self, v)
+
+    def hidden_mean_formula(self, v: Array) -> Array:
+        return bipartite.hidden_mean(self, v)
 
     def conditions(self) -> list[Array]:
         found = self.visible.conditions() + self.hidden.conditions()
@@ -194,31 +186,7 @@ class Machine(EnergyModel):
             )
         self.visible.check()
         self.hidden.check()
-        shapes = {name: known_shape(value) for name, value in self.parameters.items()}
-        listed = ", ".join(f"{name.replace('_', ' ')} {shape}" for name, shape in shapes.items())
-        widths = (self.visible.width, self.hidden.width)
-        if any(
-            None not in pair and pair[0] != pair[1]
-            for pair in zip(shapes["W"][-2:], widths, strict=True)
-        ):
-            advice = (
-                " Is W transposed, or are the biases swapped?"
-                if shapes["W"][-2:] == widths[::-1]
-                else ""
-            )
-            raise ValueError(
-                f"W must be shaped (visible, hidden) = {widths}. The shapes are {listed}.{advice}"
-            )
-        if 0 in widths:
-            raise ValueError(f"Each layer needs at least one unit. The shapes are {listed}.")
-        ndims = self.structure.core_ndims
-        batches = [[n or 1 for n in shape[: len(shape) - ndims[k]]] for k, shape in shapes.items()]
-        try:
-            np.broadcast_shapes(*batches)
-        except ValueError:
-            raise ValueError(
-                f"The parameters' leading dimensions do not match: {listed}."
-            ) from None
+        check_shapes(self, {"W": (self.visible.width, self.hidden.width)}, "(visible, hidden) = ")
         if isinstance(self.visible, Counts) and self.hidden.is_continuous:
             raise ValueError("Word counts need binary hidden units.")
         if not self.symbolic and not all(np.all(holds) for holds in self.conditions()):
@@ -232,6 +200,14 @@ class Machine(EnergyModel):
         engine = _ENGINES.get((self.visible.kernel, self.hidden.kernel), FormulaEngine)
         return engine(self.with_parameters())  # a copy, so that there is no cycle to collect
 
+    @property
+    def _runner(self) -> Any:
+        if backend() != "jax":
+            return self._engine
+        from pymc_rbm.machines.on_jax import JaxEngine  # an optional dependency
+
+        return JaxEngine(self)
+
     def chains(
         self,
         start: NDArray,
@@ -239,13 +215,15 @@ class Machine(EnergyModel):
         base: Self | None = None,
         clamped: NDArray | None = None,
     ) -> Chains:
-        return self._engine.chains(start, rng, base, clamped)
+        return self._runner.chains(start, rng, base, clamped)
 
     def base(self, states: NDArray, rng: np.random.Generator) -> Self:
         chains = self.chains(states.reshape(-1, states.shape[-1]), rng)
         chains.sweep(1)
         hidden = self.hidden.matching(chains.hidden.reshape(*states.shape[:-1], -1))
-        return type(self)(self.visible.matching(states), hidden, np.zeros(self.W.shape[-2:]))
+        layers = self.visible.matching(states), hidden
+        arrays = (x for layer in layers for x in layer.parameters.values())
+        return self.structure.build([np.zeros(self.W.shape[-2:]), *arrays]).snapshot()
 
     def independent_log_z(self) -> NDArray:
         return evaluate(bipartite.independent_log_z, self)
@@ -254,15 +232,15 @@ class Machine(EnergyModel):
         # Modes tend to lie at the ends of the weights' leading directions.
         n_pairs, width = -(-count // 2), self.visible.width
         fields = rng.standard_normal((n_pairs, width))
-        n_leading = min(n_pairs // 2, *self.W.shape, 16)
+        n_leading = min(n_pairs // 2, width, self.hidden.width, 16)
         leading = fields[1 : 1 + n_leading].T
-        for _ in range(4 if leading.size else 0):
-            leading = np.linalg.qr(
-                np.einsum("vh,hk->vk", self.W, np.einsum("vh,vk->hk", self.W, leading))
-            )[0]
+        with single_threaded_blas():
+            for _ in range(4 if leading.size else 0):
+                leading = np.linalg.qr(self.down(self.up(leading.T.astype(self.W.dtype))).T)[0]
+            reach = self.with_parameters(W=np.abs(self.W)).down(np.ones(self.hidden.width))
         fields[0], fields[1 : 1 + n_leading] = 1.0, leading.T
         directions = np.stack([-fields, fields], 1).reshape(-1, width)[:count]
-        states = self.visible.extremes(directions, np.abs(self.W).sum(1))
+        states = self.visible.extremes(directions, reach)
         return states.astype(self.visible.storage)
 
     @property
@@ -283,7 +261,7 @@ class Machine(EnergyModel):
         return self._engine.enumeration_cost
 
     def enumerator(self) -> Enumerator:
-        return self._engine.enumerator()
+        return self._runner.enumerator()
 
     def log_z_gradient(self) -> dict[str, NDArray]:
         return self._engine.log_z_gradient()
@@ -298,10 +276,15 @@ class Machine(EnergyModel):
         return evaluate(bipartite.visible_field, self, hidden)
 
     def scored(self, states: NDArray) -> Scored:
-        return self._engine.scored(states)
+        return self._runner.scored(states)
 
     def mixture(self, block: int) -> tuple[NDArray, NDArray, NDArray]:
         return FormulaEnumerator(self).mixture(block)
+
+    @property
+    def mixture_cost(self) -> float:
+        # Words are not independent given the hidden layer.
+        return np.inf if isinstance(self.visible, Counts) else super().mixture_cost
 
     def narrowed(self) -> tuple[EnergyModel, Callable[[dict], dict]]:
         if self.visible.width <= self.hidden.width or not isinstance(self._engine, BinaryEngine):
@@ -337,17 +320,46 @@ class Machine(EnergyModel):
             log_base, field = bipartite.known_terms(self, values.astype(self.W.dtype), known)
         rows = spans(self.visible.owners, gaps)
         shared = self.W.ndim == 2 and (gaps == gaps[0]).all()
-        if shared:
-            W = self.W[rows[0]]
+        if self.W.ndim == 2:
+            W = self.weights_of(rows[0] if shared else rows)
         else:
-            W = (
-                self.W[rows]
-                if self.W.ndim == 2
-                else np.take_along_axis(self.W, rows[..., None], -2)
-            )
+            W = np.take_along_axis(self.W, rows[..., None], -2)
         layers = self.visible.select(gaps), self.hidden.shifted(field)
         parts = tuple(zip(self.parts, (layer.structure for layer in layers), strict=True))
         arrays = [W, *(x for layer in layers for x in layer.parameters.values())]
-        return replace(self.structure, parts=parts).build(arrays), log_base + bipartite.absorbed(
-            self.hidden, field
-        )
+        conditional = Structure("Machine", (), parts).build(arrays)
+        return conditional, log_base + bipartite.absorbed(self.hidden, field)
+
+    def given_first(self, v: Array, count: int) -> tuple[Self, Array]:
+        """Return the machine of binary units after the first `count`, and those's log base."""
+        W, bias = self.W, self.visible.bias
+        c = self.hidden.bias + bipartite.times(v, W[..., :count, :])
+        rest = self.structure.build([W[..., count:, :], bias[..., count:], c])
+        return rest, (v * bias[..., :count]).sum(-1)
+
+    def mean_field(self, sweeps: int) -> NDArray:
+        means = self.visible.mean(self.down(self.hidden.mean(np.zeros(1, self.W.dtype))))
+        for _ in range(sweeps):
+            earlier, means = means, self.visible.mean(self.down(self.hidden_mean_formula(means)))
+            if np.abs(means - earlier).max() < _SETTLED:
+                break
+        return means
+
+    def for_draws(self) -> Self:
+        """Return the machine in single precision, unless its measurements would lose digits."""
+        return self if self.W.dtype == np.float32 else self._in_single_precision or self
+
+    @cached_property
+    def _in_single_precision(self) -> Self | None:
+        for layer in (self.visible, self.hidden):
+            if isinstance(layer, Counts):
+                return None
+            if layer.is_continuous:
+                scale = layer.scale[..., layer.bias_owners]  # type: ignore[attr-defined]
+                if (np.abs(layer.bias) > 30 * scale).any() or (np.abs(np.log(scale)) > 14).any():
+                    return None
+        return self.snapshot(np.float32)
+
+    def typical(self) -> Any:
+        unrated = self.columns is not None and self.columns.unrated
+        return self.for_items(self.labels.index[:50]) if unrated else super().typical()

@@ -13,7 +13,7 @@ import xarray as xr
 
 from pymc_rbm.limits import MAX_CELLS, refuse_past
 from pymc_rbm.machines.context import paired
-from pymc_rbm.machines.model import EnergyModel
+from pymc_rbm.machines.model import Model
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.tables import Table
 
@@ -29,7 +29,7 @@ def samplewise[F: Callable](function: F) -> F:
     @wraps(function)
     def each_draw(*args: Any, **kwargs: Any) -> Any:
         machine = args[0] if args else kwargs.get(first)
-        if not isinstance(machine, EnergyModel) or machine.coords is None:
+        if not isinstance(machine, Model) or machine.coords is None:
             return function(*args, **kwargs)
         coords, arguments = machine.coords, signature.bind(*args, **kwargs).arguments
         shown = arguments.get("progressbar", "progressbar" in signature.parameters)
@@ -59,16 +59,14 @@ def samplewise[F: Callable](function: F) -> F:
 _TOO_LARGE = "A result for every draw (thin the posterior, take fewer rows, or pass pairs=False)"
 
 
-def one_draw(machine: EnergyModel, index: tuple[int, ...]) -> EnergyModel:
+def one_draw(machine: Model, index: tuple[int, ...]) -> Model:
     """Return the machine of one chain and draw, with results in xarray."""
     ndims, values = machine.structure.core_ndims, {}
     for name, value in machine.parameters.items():
         value = value[index]
         core = value.shape[value.ndim - ndims[name] :]
         values[name] = (
-            value.reshape(core)
-            if value.size == np.prod(core) and name in machine.couplings
-            else value
+            value.reshape(core) if value.size == np.prod(core) and ndims[name] == 2 else value
         )
     return machine.with_parameters(**values)
 
@@ -86,7 +84,7 @@ def _at(value: Any, place: dict) -> Any:
     return value.sel(place, drop=True)
 
 
-def _read_tables(machine: EnergyModel, arguments: dict[str, Any]) -> dict[str, Any]:
+def _read_tables(machine: Model, arguments: dict[str, Any]) -> dict[str, Any]:
     assert machine.coords is not None
     ordered = {name: _in_row_order(value, machine.coords) for name, value in arguments.items()}
     tables = {
@@ -109,7 +107,7 @@ def _row_dims(coords: dict) -> list[str]:
     return list(coords)[len(SAMPLE_DIMS) :]
 
 
-def _named_table(machine: EnergyModel, data: Any) -> Table:
+def _named_table(machine: Model, data: Any) -> Table:
     assert machine.coords is not None
     table = paired(one_draw(machine, (0, 0)), data, soft=True)[1]
     if isinstance(table.source, xr.DataArray):

@@ -20,7 +20,10 @@ def pseudo_log_prob(machine: Any, states: NDArray, most_units: int | None) -> ND
     field = evaluate(bipartite.hidden_field, machine, states)
     for unit in units:
         layer = machine.visible.select(np.full((max(machine.n_members, 1), 1), unit))
-        W, own = machine.W[machine.visible.owners == unit], states[:, [unit]]
+        W, own = (
+            machine.weights_of(np.flatnonzero(machine.visible.owners == unit)),
+            states[:, [unit]],
+        )
         rest = field - np.einsum("nk,kh->nh", layer.statistic(own), W)
 
         def log_mass(

@@ -11,7 +11,7 @@ from pymc_rbm.kernels.words import sweep_topics
 from pymc_rbm.layers.formulas import ON_ARRAYS
 from pymc_rbm.machines import bipartite
 from pymc_rbm.machines.general import FormulaChains, FormulaEngine
-from pymc_rbm.machines.model import Chains
+from pymc_rbm.machines.protocols import Chains
 
 
 class Topics:

@@ -11,6 +11,7 @@ from pymc_rbm.diagnostics import Alignment, align
 from pymc_rbm.diagnostics.matching import unitless
 from pymc_rbm.likelihood import draw_hidden
 from pymc_rbm.limits import whole_number
+from pymc_rbm.machines import ConvolutionalMachine
 from pymc_rbm.machines.context import conditioned, paired
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.plots.panels import panels
@@ -94,11 +95,16 @@ def plot_weights(
         W, machine = W.reshape(-1, *W.shape[2:]), machine.machine
     else:
         machine = single_machine(machine)
-        W = machine.W[None]
+        W = machine.first_weights[None]
+    if isinstance(machine, ConvolutionalMachine):  # each channel is a row of a filter's picture
+        W = np.moveaxis(machine.filters, -2, 0).reshape(W.shape)
+        shape = (W.shape[1] // machine.size[-1], machine.size[-1])
+    elif machine.visible.kernel != "binary":
+        W = unitless(machine, W)
     if np.ndim(units) == 0:
         largest = np.argsort(-np.square(W.mean(0)).sum(0), kind="stable")
         units = np.sort(largest[: whole_number("units", units)])
-    W = (W if machine.visible.kernel == "binary" else unitless(machine, W))[..., units]
+    W = W[..., units]
     shown = {"weight": W[0]} if len(W) == 1 else {"mean": W.mean(0), "sd": W.std(0)}
     top = np.quantile(np.abs(W.mean(0)), 0.995) or 1.0
     if shape is not None:
@@ -114,7 +120,9 @@ def plot_weights(
         if shape is None:
             plots[name].ticks("x", units)
             plots[name].ticks("y", machine.labels.by_level().index)
-            plots[name].name(x="hidden unit", y=machine.labels.dim)
+            plots[name].name(
+                x="hidden unit" if len(machine.layers) > 1 else "unit", y=machine.labels.dim
+            )
     if shape is None and len(W) >= 20:
         low, high = np.quantile(W, interval_ends(), axis=0)
         rows, columns = np.nonzero(low * high > 0)

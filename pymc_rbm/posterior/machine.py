@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from pytensor.graph import Variable, ancestors, graph_replace
 
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.steps.graph import PointFunction, find_rbm, is_rbm, without_names
 from pymc_rbm.tables import Columns
 
@@ -27,7 +27,7 @@ def rbm_variables(model: pm.Model) -> dict[str, Variable]:
 
 def machines_at(
     model: pm.Model, name: str, draws: Mapping[str, NDArray], shape: tuple[int, ...]
-) -> EnergyModel:
+) -> Model:
     """Return a variable's machine for draws of the free variables, in an array of `shape`."""
     variables = rbm_variables(model)
     if name not in variables:
@@ -80,7 +80,7 @@ def _columns(model: pm.Model, name: str, plain: Columns) -> Columns:
 
 def posterior_machine(
     idata: xr.DataTree | xr.Dataset, name: str, *, model: pm.Model | None = None
-) -> EnergyModel:
+) -> Model:
     """Return the machine of a sampled variable, batched over chain and draw.
 
     Functions and methods that take a machine accept it, and return xarray with those dimensions

@@ -82,7 +82,7 @@ def compute_log_likelihood(
             rows[..., 0].size,
             np.prod(machine.batch_shape[:2]),
         )
-        if not is_enumerable(first):
+        if not is_enumerable(first.core):
             refuse_past(
                 _MOST_ESTIMATES, machine.n_members, "estimates of log Z", "Without thinning, this"
             )

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.machines import EnergyModel
-from pymc_rbm.tables.table import row_chunks
+from pymc_rbm.placement import spread
+from pymc_rbm.progress import ignore
 
 _SEGMENTS = 32
-_WORK_PER_CALL = 5e10
+_WORK_PER_CALL, _WORK_PER_GROUP = 5e10, 5e10
+_FEWEST_CHAINS, _MOST_CHAINS = 64, 2048  # in a group
 
 
 class Run(NamedTuple):
@@ -62,37 +64,65 @@ def anneal(
     schedule: Schedule,
     start: int | NDArray,
     rng: np.random.Generator,
-    advance: Callable[[float], None] = lambda sweeps: None,
+    advance: Callable[[float], None] = ignore,
 ) -> Run:
-    """Run `start` chains forward from the base or, given states, run those backward to it."""
-    forward = isinstance(start, int)
-    states = (
-        np.zeros((start, model.visible.n_units), model.visible.storage)
-        if isinstance(start, int)
-        else start
+    """Run `start` chains forward from the base or, given states, run those backward to it.
+
+    Rows of biases split the chains in equal runs.
+    """
+    count = start if isinstance(start, int) else len(start)
+    run, work = (
+        count // model.n_members if model.batch_shape else 1,
+        schedule.steps * model.sweep_cost,
     )
+    # Groups depend on sizes alone, so that a seed's result does not depend on who runs them.
+    n_groups = max(
+        min(count // _FEWEST_CHAINS, int(count * work / _WORK_PER_GROUP)), -(-count // _MOST_CHAINS)
+    )
+    edges = np.unique(np.linspace(0, count // run, n_groups + 1).astype(int)).tolist()
+    if len(edges) == 2:
+        return _anneal_group(model, base, schedule, start, rng, advance)
+    model, tasks = model.annotated(hints=None, columns=None), []
+    for rows in (slice(*pair) for pair in pairwise(edges)):
+        size, seed = (rows.stop - rows.start) * run, int(rng.integers(2**63))
+        own = size if isinstance(start, int) else start[rows.start * run : rows.stop * run]
+        tasks.append((model.rows(rows), base.rows(rows), schedule, own, seed))
+    runs = []
+    for found in spread(_anneal_group, tasks, threads=True):
+        runs.append(found[:3])
+        advance(len(found.states) * schedule.steps)
+    return Run(*map(np.concatenate, zip(*runs, strict=True)), schedule.steps)  # type: ignore[call-arg]
+
+
+def _anneal_group(
+    model: EnergyModel,
+    base: EnergyModel,
+    schedule: Schedule,
+    start: int | NDArray,
+    seed: int | np.random.Generator,
+    advance: Callable[[float], None] = ignore,
+) -> Run:
+    layer, forward = model.visible, isinstance(start, int)
+    states = np.zeros((start, layer.n_units), layer.storage) if isinstance(start, int) else start
+    chains, count = model.chains(states, np.random.default_rng(seed), base), len(states)
+    log_weights = np.zeros(count) + base.for_each_row(count).independent_log_z()
+    gains = np.zeros((count, _SEGMENTS))
+    if forward:
+        chains.temper(np.zeros((1, 2)))
     edges = np.unique(np.linspace(0, schedule.steps, _SEGMENTS + 1).astype(int))
-    log_weights = np.full(len(states), float(base.independent_log_z()))
-    gains, ends = np.zeros((len(states), _SEGMENTS)), np.empty_like(states)
-    for group in row_chunks(len(states), 1024):
-        chains, count = model.chains(states[group], rng, base), group.stop - group.start
-        if forward:
-            chains.temper(np.zeros((1, 2)))
-        stride = int(np.clip(_WORK_PER_CALL / (count * model.sweep_cost), 8, 1024))
-        pieces = [
-            (segment, first, min(first + stride, stop), stop - begin)
-            for segment, (begin, stop) in enumerate(pairwise(edges))
-            for first in range(begin, stop, stride)
-        ]
-        for segment, first, last, length in pieces if forward else reversed(pieces):
-            betas = schedule.betas(first, last)
-            betas = betas if forward else betas[::-1]
-            found = chains.temper(betas[None, :-1])
-            log_weights[group] += np.einsum("cs,s->c", found, np.abs(np.diff(betas.astype(float))))
-            gains[group, segment] += found.sum(1, dtype=float) / (2 * length)
-            advance(found.size / 2)
-        ends[group] = chains.visible
-    return Run(log_weights, ends, gains, schedule.steps)
+    stride = int(np.clip(_WORK_PER_CALL / (count * model.sweep_cost), 8, 1024))
+    pieces = [
+        (segment, first, min(first + stride, stop), stop - begin)
+        for segment, (begin, stop) in enumerate(pairwise(edges))
+        for first in range(begin, stop, stride)
+    ]
+    for segment, first, last, length in pieces if forward else reversed(pieces):
+        betas = schedule.betas(first, last)[:: 1 if forward else -1]
+        found = chains.temper(betas[None, :-1])
+        log_weights += np.einsum("cs,s->c", found, np.abs(np.diff(betas.astype(float))))
+        gains[:, segment] += found.sum(1, dtype=float) / (2 * length)
+        advance(found.size / 2)
+    return Run(log_weights, chains.visible.astype(states.dtype), gains, schedule.steps)
 
 
 def log_mean(log_values: NDArray) -> tuple[float, float]:

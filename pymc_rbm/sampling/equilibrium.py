@@ -1,6 +1,7 @@
 """Draws from a model's own distribution: exact, or by the cheapest method that passes its check."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, NamedTuple
@@ -12,13 +13,15 @@ from numpy.typing import NDArray
 from pymc_rbm.convergence import ConvergenceError
 from pymc_rbm.enumeration import exact_draws, is_enumerable
 from pymc_rbm.kernels.threads import thread_pool
+from pymc_rbm.layers.formulas import evaluate
 from pymc_rbm.limits import MAX_CELLS, MAX_WORK, one_of, positive, refuse_past, whole_number
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Model, TemporalMachine, bipartite
 from pymc_rbm.machines.context import conditioned
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import distinct_rows
-from pymc_rbm.progress import progress_bar
+from pymc_rbm.placement import placed, spread
+from pymc_rbm.progress import ignore, progress_bar
 from pymc_rbm.sampling import sources
 from pymc_rbm.sampling.sources import DrawReport, Source
 from pymc_rbm.sampling.survey import default_sweeps
@@ -39,17 +42,23 @@ _SOURCES = {
     "trajectory": _Method(sources.TrajectoryChains, 0.3, False),
 }
 _CHEAPER_THAN_CHAINS = 2.0**25
+_FEWEST_PER_PART, _WORK_PER_PART, _MOST_PARTS = 1024, 2e11, 256
 
 
 @samplewise
+@placed
 def draw(
-    machine: EnergyModel,
+    machine: Model,
     n: int = 1,
     *,
+    length: int | None = None,
+    after: Any = None,
     method: str = "auto",
     max_sweeps: float | None = None,
     return_report: bool = False,
     covariates: Any = None,
+    backend: str | None = None,
+    executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Any:
@@ -63,6 +72,10 @@ def draw(
     machine : Machine
     n : int
         The number of draws. A batch of machines gives ``(n, *batch, visible)``.
+    length : int, optional
+        For a temporal machine, the frames in each of `n` sequences.
+    after : table, optional
+        For a temporal machine, a sequence that all draws continue.
     method : {"auto", "exact", "gibbs", "tempering", "annealing", "trajectory"}
         "auto" takes the first of these that is affordable and passes its check.
     max_sweeps : float, optional
@@ -71,6 +84,10 @@ def draw(
         Whether to return a `DrawReport` too, with any swap rates and round trips.
     covariates : table, optional
         For a conditional machine: a row for each row.
+    backend : {"numba", "jax"}, optional
+        With "jax", the work runs on JAX's default device, such as a GPU.
+    executor : concurrent.futures.Executor, optional
+        Workers to share many costly draws among. A seed gives the same rows without them.
     random_seed : int or Generator, optional
     progressbar : bool
         Whether a long run shows its progress.
@@ -98,13 +115,47 @@ def draw(
     one_of("method", method, ["auto", "exact", *_SOURCES])
     budget = None if max_sweeps is None else positive("max_sweeps", max_sweeps)
     rng = np.random.default_rng(random_seed)
-    states, report = draw_states(machine, shape, rng, method, budget, progressbar)
-    rows = machine.labels.label(states)
+    if isinstance(machine, TemporalMachine):
+        memory = np.atleast_2d(machine.initial if after is None else machine.memory_after(after))
+        if length is None or len(memory) > 1:
+            raise ValueError(
+                "A temporal machine needs length=, and at most one sequence in after=."
+            )
+        arguments = whole_number("length", length), rng, method, budget, progressbar
+        states, report = draw_sequences(machine, np.repeat(memory, n, 0), *arguments)
+        rows = machine.labels.label_sequences(states)
+    elif length is not None or after is not None:
+        raise ValueError("length= and after= are for a temporal machine.")
+    else:
+        states, report = draw_states(machine, shape, rng, method, budget, progressbar)
+        rows = machine.labels.label(states)
     return (rows, report) if return_report else rows
 
 
+def draw_sequences(
+    model: TemporalMachine,
+    memories: NDArray,
+    length: int,
+    rng: np.random.Generator,
+    method: str = "auto",
+    max_sweeps: float | None = None,
+    progressbar: bool = False,
+) -> tuple[NDArray, DrawReport]:
+    """Return ``(sequences, frames, units)`` that go on from each memory, and the last report."""
+    shape = len(memories), length, model.visible.n_units
+    refuse_past(MAX_CELLS, np.prod(shape, dtype=float), "cells", f"Drawing {length} frames")
+    states = np.empty(shape, model.visible.storage)
+    with progress_bar("Drawing frames", length, progressbar) as advance:
+        for time in range(length):
+            frames = evaluate(TemporalMachine.at, model, memories)
+            states[:, time], report = draw_states(frames, shape[:1], rng, method, max_sweeps)
+            memories = evaluate(bipartite.hidden_mean, frames, states[:, time])
+            advance(1)
+    return states, report
+
+
 def draw_states(
-    model: EnergyModel,
+    model: Model,
     shape: tuple[int, ...],
     rng: np.random.Generator,
     method: str = "auto",
@@ -112,6 +163,9 @@ def draw_states(
     progressbar: bool = False,
 ) -> tuple[NDArray, DrawReport]:
     """Return unit states in an array of rows to which the batch broadcasts, and the last report."""
+    if not isinstance(model, EnergyModel):
+        states, report = draw_states(model.core, shape, rng, method, max_sweeps, progressbar)
+        return model.emit(states, rng), report
     width, report = model.visible.n_units, DrawReport("exact")
     n_rows = np.prod([min(n, 1e100) for n in shape], dtype=float)
     refuse_past(MAX_CELLS, n_rows * width, "cells", f"Drawing {n_rows:.3g} rows")
@@ -177,10 +231,23 @@ class _Task:
             self.report, wanted = source.report, self.count * source.settled.sum()
             work = wanted * source.report.sweeps_per_draw * model.sweep_cost
             refuse_past(MAX_WORK, work, "operations", f"Drawing {wanted} rows")
-            drawn = source.draw(self.count, self.rng, lambda part: self.advance(part * wanted))
+            drawn = self._draw(source, wanted, work)
         if len(left := np.flatnonzero(~source.settled)):
             drawn[left] = self.complete(model.rows(left), stage + 1)
         return drawn
+
+    def _draw(self, source: Source, wanted: int, work: float) -> NDArray:
+        n_parts = int(min(self.count // _FEWEST_PER_PART, work / _WORK_PER_PART, _MOST_PARTS))
+        if n_parts < 2:
+            return source.draw(self.count, self.rng, lambda part: self.advance(part * wanted))
+        counts, parts = np.diff(np.linspace(0, self.count, n_parts + 1).astype(int)).tolist(), []
+        tasks = [
+            (source, n, np.random.default_rng(self.rng.integers(2**63)), ignore) for n in counts
+        ]
+        for part in spread(type(source).draw, tasks):
+            parts.append(part)
+            self.advance(wanted / n_parts)
+        return np.concatenate(parts, axis=1)
 
     def _source(self, model: EnergyModel, name: str) -> Source:
         budget = self.max_sweeps * (_SOURCES[name].share if len(self.methods) > 1 else 1)

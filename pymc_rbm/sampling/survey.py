@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.machines import EnergyModel
+from pymc_rbm.progress import ignore
 from pymc_rbm.sampling.annealing import Run, Schedule, anneal, effective_size, log_mean
 from pymc_rbm.sampling.sweeps import dispersed_starts
 
@@ -74,7 +75,7 @@ class Survey:
         rng: np.random.Generator,
         max_sweeps: float,
         known: NDArray | None = None,
-        advance: Callable[[float], None] = lambda sweeps: None,
+        advance: Callable[[float], None] = ignore,
     ) -> None:
         self.model, self.rng, self.advance = model, rng, advance
         self.max_sweeps, self.spent = max_sweeps, 0

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from pymc_rbm.kernels.threads import thread_pool
 from pymc_rbm.limits import MAX_WORK, refuse_past, whole_number
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.machines.context import paired
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
+from pymc_rbm.placement import placed
 from pymc_rbm.progress import progress_bar
 from pymc_rbm.tables.table import row_chunks
 
@@ -20,12 +21,14 @@ _WORK_PER_TICK = 2e11
 
 
 @samplewise
+@placed
 def gibbs(
-    machine: EnergyModel,
+    machine: Model,
     start: Any,
     sweeps: int = 1,
     *,
     covariates: Any = None,
+    backend: str | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Any:
@@ -42,6 +45,8 @@ def gibbs(
         How many times to redraw the hidden layer and then the visible one.
     covariates : table, optional
         For a conditional machine: a row for each row.
+    backend : {"numba", "jax"}, optional
+        With "jax", the work runs on JAX's default device, such as a GPU.
     random_seed : int or Generator, optional
     progressbar : bool
         Whether a long run shows its progress.
@@ -77,14 +82,26 @@ def gibbs(
     return table.label_cells(states)
 
 
+def swept(model: Model, states: NDArray, sweeps: int, rng: np.random.Generator) -> NDArray:
+    """Return the visible states after some sweeps."""
+    chains = model.chains(states, rng)
+    chains.sweep(sweeps)
+    return chains.visible
+
+
 def with_gaps_filled(
-    model: EnergyModel,
+    model: Model,
     states: NDArray,
     sweeps: int,
     rng: np.random.Generator,
     start: NDArray | None = None,
 ) -> NDArray:
-    """Redraw the gaps by a short run, from `start` or from their columns' own distributions."""
+    """Redraw the gaps by a short run, from `start` or from their columns' own distributions.
+
+    Units that the model has beyond the rows' count as gaps.
+    """
+    if extra := model.visible.n_units - states.shape[1]:
+        states = np.pad(states.astype(np.float32), [(0, 0), (0, extra)], constant_values=np.nan)
     gaps = np.isnan(states)
     if not gaps.any():
         return states
@@ -97,14 +114,14 @@ def with_gaps_filled(
 
 
 def dispersed_starts(
-    model: EnergyModel, count: int, rng: np.random.Generator, known: NDArray | None = None
+    model: Model, count: int, rng: np.random.Generator, known: NDArray | None = None
 ) -> NDArray:
     """Return far-apart states: all off, all on, and then others in turn with any `known` ones.
 
     The states at which learning left its chains count as known.
     """
     starts = model.extreme_states(count, rng)
-    learned = None if model.hints is None else model.hints.starts
+    learned = None if model.hints is None else model.rows(0).emit(model.hints.starts, rng)
     pools = [rows for rows in (known, learned) if rows is not None]
     for first, pool in enumerate(pools):
         places = np.arange(2 + first, count, len(pools) + 1)

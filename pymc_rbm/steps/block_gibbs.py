@@ -13,7 +13,8 @@ from rich.progress import TextColumn
 from rich.table import Column
 
 from pymc_rbm.limits import whole_number
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Model
+from pymc_rbm.machines.gated.model import GatedModel
 from pymc_rbm.sampling.sweeps import dispersed_starts
 from pymc_rbm.steps.children import Children
 from pymc_rbm.steps.graph import Point, data_digest, is_rbm, is_smooth_parent
@@ -109,8 +110,16 @@ class BlockGibbs(BlockedStep):
 
     def _analyse(self, point: Point) -> None:
         self.latent = Latent(self.vars[0], self.model, point, self.compile_kwargs)
-        levels = self.latent.machine(point).visible.n_levels
-        self.children = Children(self.latent, levels, self.model, point, self.compile_kwargs)
+        machine = self.latent.machine(point)
+        if self.tempering and not isinstance(machine, EnergyModel):
+            raise machine.lacks("use tempering=True")
+        self.children = Children(
+            self.latent, machine.visible.n_levels, self.model, point, self.compile_kwargs
+        )
+        if self.children.route != "blocks" and isinstance(machine, GatedModel):
+            raise machine.lacks(
+                "use BlockGibbs when other variables depend on it. Leave it to NUTS"
+            )
         self.route, self.analysed_for = self.children.route, data_digest(self.model)
         self.fixed = self.latent.parameters.fixed and getattr(self.children.by_cell, "fixed", True)
 
@@ -130,12 +139,11 @@ class BlockGibbs(BlockedStep):
         self.scout: Scout | None = None
         self.n_tune, self.scout_gap = tune, np.nan
 
-    def _conditional(self, point: Point) -> EnergyModel:
+    def _conditional(self, point: Point) -> Model:
         prior = self.prior if self.latent.parameters.fixed else self.latent.machine(point)
         if self.children.by_cell is None:
             return prior
-        bias = prior.visible.bias + self.children.tilt(point, prior.visible)
-        return prior.with_parameters(visible_bias=bias).rows(slice(None))
+        return prior.tilted(self.children.tilt(point, prior.visible))
 
     def _begin(self, point: Point) -> NDArray:
         if data_digest(self.model) != self.analysed_for:
@@ -154,7 +162,9 @@ class BlockGibbs(BlockedStep):
             states, self.scout_gap = self._dispersed(states, 0), 0.0
         elif self.route == "blocks" and not self.tempering:
             self.scout = Scout(self._dispersed(states, 0), self.n_tune)
-        self.blocks = Blocks(self.machine, states, latent.clamped, self.rng)
+        # A scan moves the visible units itself, and needs only the hidden ones redrawn.
+        clamped = latent.clamped if self.route == "blocks" else np.ones(states.shape, bool)
+        self.blocks = Blocks(self.machine, states, clamped, self.rng)
         self.pace = Pace(states.shape, self.prior.sweep_cost, alone=len(point) == 1)
         if self.route != "blocks":
             self.scanner = Scanner(self.free, self.rng)
@@ -190,8 +200,12 @@ class BlockGibbs(BlockedStep):
         assert self.blocks is not None
         self.blocks.sweep(states, 1)
         field = self.machine.visible_field(self.blocks.gather("hidden"))
-        group_logps = partial(self.children.group_logps, point)
-        if (layer := self.machine.visible).kernel == "binary":
+
+        def group_logps(states: NDArray) -> NDArray:
+            others = self.children.group_logps(point, states)
+            return others + self.machine.lateral(states).reshape(len(others), -1).sum(1)
+
+        if (layer := self.machine.emitting).kernel == "binary":
             return self.scanner.scan(states, layer.bias + field, group_logps)
         offers, whole_rows = layer.draw(field, self.rng), layer.kernel == "counts"
         return redraw_cells(states, offers, self.free, group_logps, self.rng, whole_rows)

@@ -109,7 +109,7 @@ class CutModel:
         ]
         machines = [machine.rows(slice(None)) for machine in self._built]
         if any(
-            machine.parameters[name].ndim > 2 for machine in machines for name in machine.couplings
+            machine.parameters[name].ndim > 2 for machine in machines for name in machine.matrices
         ):
             raise IntractableError(
                 "Rows must share their weights unless log Z is exact. Use one RBM for each set."

@@ -23,6 +23,7 @@ from pytensor.xtensor.vectorization import XRV
 from pymc_rbm.distributions.checks import present_values
 from pymc_rbm.distributions.normaliser import free_roots
 from pymc_rbm.distributions.variable import BoltzmannRV
+from pymc_rbm.machines.deep.latent import FEW_STATES
 
 type Point = dict[str, NDArray]
 
@@ -53,7 +54,10 @@ def is_rbm(variable: Variable) -> bool:
 def is_smooth_parent(variable: Variable, model: pm.Model | None) -> bool:
     """Tell whether an RBM variable has only Gaussian units, and other terms may depend on it."""
     op = variable.owner.op
-    if not isinstance(op, BoltzmannRV) or dict(op.structure.parts)["visible"].kind != "Gaussian":
+    if not isinstance(op, BoltzmannRV):
+        return False
+    machine = op.model(op.dist_params(variable.owner))
+    if machine.visible.structure.kind != "Gaussian" or machine.n_summed > FEW_STATES:
         return False
     if model is None or variable not in model.free_RVs:
         return True

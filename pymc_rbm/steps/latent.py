@@ -9,7 +9,7 @@ from pytensor.graph import Variable
 
 from pymc_rbm.distributions.checks import present_values
 from pymc_rbm.layers.component import check_finite
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.steps.graph import Point, PointFunction, find_rbm, without_names
 
 
@@ -49,7 +49,7 @@ class Latent:
             self.cells, self.in_order = np.flatnonzero(gaps[self.rows]), False
         self.row_shape = tuple(map(int, shape[:-1]))
 
-    def machine(self, point: Point) -> EnergyModel:
+    def machine(self, point: Point) -> Model:
         """Return the machine at a point, with one batch dimension at most."""
         model = self.op.model(self.parameters(point))
         check_finite(model.parameters)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.machines import Chains, EnergyModel
+from pymc_rbm.machines import Chains, Model
 
 type GroupLogps = Callable[[NDArray], NDArray]
 
@@ -16,7 +16,7 @@ class Blocks:
     """A chain for each row, in as many sets as there are weight matrices."""
 
     def __init__(
-        self, model: EnergyModel, states: NDArray, clamped: NDArray | None, rng: np.random.Generator
+        self, model: Model, states: NDArray, clamped: NDArray | None, rng: np.random.Generator
     ) -> None:
         self.clamped, self.shape = clamped, states.shape
         parts = list(model.by_shared_weights(states.shape[:1]))
@@ -28,7 +28,7 @@ class Blocks:
     def _clamps(self, rows: NDArray | slice) -> NDArray | None:
         return None if self.clamped is None else self.clamped[rows]
 
-    def retarget(self, model: EnergyModel) -> None:
+    def retarget(self, model: Model) -> None:
         """Go on under other parameters."""
         parts = (
             [model]

@@ -25,7 +25,7 @@ class Reservoir:
     def __init__(
         self, model: EnergyModel, states: NDArray, clamped: NDArray | None, rng: np.random.Generator
     ) -> None:
-        if any(model.parameters[name].ndim > 2 for name in model.couplings):
+        if any(model.parameters[name].ndim > 2 for name in model.matrices):
             raise ValueError("tempering=True needs all rows to share their weights.")
         self.rng, self.rounds = rng, 0
         # One ladder alone may see one mode all through warm-up, and be spaced for that.

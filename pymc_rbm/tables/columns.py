@@ -229,6 +229,18 @@ class Columns:
         batch = [f"batch_{axis}" for axis in range(states.ndim - 2)]
         return self.data_array(self.decode(states), ["row", *batch])
 
+    def label_sequences(self, states: NDArray) -> Any:
+        """Return ``(sequences, frames, units)`` in the kind of table that the columns came in."""
+        if self.container == "frame":
+            index = pd.MultiIndex.from_product(
+                map(range, states.shape[:2]), names=["sequence", "time"]
+            )
+            return self.frame(states.reshape(-1, len(self)), index)
+        values = self.decode(states)
+        return (
+            values if self.container == "array" else self.data_array(values, ["sequence", "time"])
+        )
+
 
 def row_coords(table: xr.DataArray) -> dict:
     """Return the coordinates that do not involve the last dimension."""

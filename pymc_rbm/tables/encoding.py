@@ -19,6 +19,7 @@ from pymc_rbm.tables.columns import (
     some,
     takes_codes,
 )
+from pymc_rbm.tables.stores import Store
 from pymc_rbm.tables.table import Table
 
 _LARGEST = 1e15
@@ -34,6 +35,11 @@ def encode_table(values: Any, columns: Columns) -> Table:
     elif not spins:
         if sparse.issparse(values):
             raise ValueError("This machine's columns have labels that a sparse table cannot hold.")
+        if isinstance(values, Store):
+            raise ValueError(
+                "A table that stays on disk must hold measurements, -1 and +1, or the codes 0, 1, "
+                "... of each column's levels. Recode it, or load it into memory."
+            )
         values, columns = _encode_frame(pd.DataFrame(values, copy=False), columns)
     filled, soft = _check_states(values, columns, spins)
     if columns.kinds[0] == "counts":

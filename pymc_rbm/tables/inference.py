@@ -26,7 +26,7 @@ def infer_columns(values: Any, outline: Columns, visible: Any) -> Columns:
     if not isinstance(values, pd.DataFrame):
         if columns := _all_alike(values, outline, set(kinds)):
             return columns
-        values = pd.DataFrame(values, copy=False)
+        values = pd.DataFrame(getattr(values, "handy_rows", values), copy=False)
     frame = values.set_axis(outline.index.to_flat_index(), axis=1)
     words = [
         kind is None and column.dtype != "category" and not holds_numbers(column)

@@ -13,7 +13,8 @@ from scipy import sparse
 from pymc_rbm.tables.columns import ZERO_ONE, Columns, Container, some
 from pymc_rbm.tables.encoding import encode_table
 from pymc_rbm.tables.inference import infer_columns
-from pymc_rbm.tables.table import Table
+from pymc_rbm.tables.stores import Store, is_lazy, opened
+from pymc_rbm.tables.table import Table, row_chunks
 
 
 def read_table(data: Any, known: Columns | None = None, visible: Any = None) -> Table:
@@ -43,6 +44,10 @@ def read_table(data: Any, known: Columns | None = None, visible: Any = None) -> 
     else:
         names = outline.names or known.names
         columns = replace(known, names=names, container=outline.container, dim=outline.dim)
+    if isinstance(values, Store) and columns.kinds[0] == "counts":  # which are mostly zero
+        values = sparse.vstack(
+            [sparse.csr_array(values[rows]) for rows in row_chunks(*values.shape)]
+        )
     table = encode_table(values, columns)
     source = data if isinstance(data, pd.DataFrame | xr.DataArray) else None
     table = replace(table, shape=data.shape[:-1], source=source)
@@ -91,7 +96,7 @@ def as_container(data: Any) -> Any:
         return pd.DataFrame(data)
     if sparse.issparse(data):
         return sparse.csr_array(data)
-    if isinstance(data, pd.DataFrame | xr.DataArray | np.ma.MaskedArray):
+    if isinstance(data, pd.DataFrame | xr.DataArray | np.ma.MaskedArray) or is_lazy(data):
         return data
     array = np.asarray(data)
     # NumPy would turn the NaN in a list of words into the word "nan".
@@ -133,6 +138,7 @@ def _as_matrix(data: Any) -> Any:
         kind, *others = set(data.dtypes)
         uniform = not others and isinstance(kind, np.dtype) and kind.kind in "biuf"
         return data.to_numpy() if uniform else data
-    values = data.to_numpy() if isinstance(data, xr.DataArray) else data
+    values = opened(data) if is_lazy(data) else data
+    values = values.to_numpy() if isinstance(values, xr.DataArray) else values
     values = values if values.ndim == 2 else values.reshape(-1, values.shape[-1])
     return values if values.dtype.kind in "biuf" else pd.DataFrame(values)

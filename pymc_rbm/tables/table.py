@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pymc_rbm.tables.columns import Columns, row_coords
+from pymc_rbm.tables.stores import Store
 
 _CHUNK_CELLS = 2**21
 
@@ -40,6 +41,14 @@ class _WithColumn:
         return np.insert(part, self.place, self.codes[rows], axis=1)
 
 
+class _WithoutColumn:
+    def __init__(self, values: Any, place: int) -> None:
+        self.values, self.place, self.shape = values, place, (values.shape[0], values.shape[1] - 1)
+
+    def __getitem__(self, rows: Any) -> NDArray:
+        return np.delete(dense_rows(self.values, rows), self.place, axis=1)
+
+
 @dataclass(frozen=True)
 class Table:
     """Checked data. `values` is the user's own matrix where possible, and is never copied whole.
@@ -58,6 +67,8 @@ class Table:
     #: Whether `values` has -1 for the state 0, and whether it has probabilities.
     spins: bool = False
     soft: bool = False
+    #: For the frames of sequences that stand end to end, how many each has.
+    lengths: Any = None
 
     @classmethod
     def of_states(cls, states: NDArray, columns: Columns) -> "Table":
@@ -77,6 +88,21 @@ class Table:
     def n_incomplete(self) -> int:
         """The number of rows with a gap."""
         return int(np.sum(self.filled < len(self.columns)))
+
+    @property
+    def store(self) -> Store | None:
+        """Where the values lie, if they stay on disk."""
+        values = self.values
+        while isinstance(values, _WithColumn | _WithoutColumn):
+            values = values.values
+        return values if isinstance(values, Store) else None
+
+    @property
+    def firsts(self) -> NDArray:
+        """Whether each frame begins a sequence."""
+        firsts = np.zeros(len(self), bool)
+        firsts[self.lengths.cumsum() - self.lengths] = True
+        return firsts
 
     def take(self, rows: slice | NDArray = slice(None)) -> NDArray:
         """Return rows of unit states, with NaN for gaps."""
@@ -111,6 +137,15 @@ class Table:
             )
         values, filled = _WithColumn(self.values, place, codes), self.filled + ~np.isnan(codes)
         return Table(values, columns, self.shape, filled, source, spins=self.spins, soft=self.soft)
+
+    def without_target(self) -> "Table":
+        """Return the table of the other columns."""
+        place = self.columns.target
+        assert place is not None
+        columns = self.columns.select([k for k in range(len(self.columns)) if k != place])
+        filled = self.filled - self.map_rows(lambda states, _: ~np.isnan(states[:, place]))
+        values = _WithoutColumn(self.values, place)
+        return Table(values, columns, self.shape, filled, spins=self.spins, soft=self.soft)
 
     def map_rows(self, function: Callable[[NDArray, slice], NDArray]) -> NDArray:
         """Apply a function to the states in pieces, and join its results."""

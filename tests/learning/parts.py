@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import pymc_rbm as pr
+from pymc_rbm.learning.from_table import TableObjective
 from pymc_rbm.learning.rounds import Plan
+from pymc_rbm.learning.rows import training_rows
 from pymc_rbm.learning.settings import Settings
 from pymc_rbm.learning.tasks import TableTask
 from tests import truth
@@ -50,10 +52,16 @@ class AllStates(pr.learning.Method):
         return truth.states(batch.shape[1]), weights.astype(np.float32)
 
 
+def table_task(data, settings, weights=None):
+    return TableTask(
+        {"train": training_rows(data, weights=weights)}, settings, TableObjective, True
+    )
+
+
 def objective_at(parameters, chances, optimizer, method=None):
     """The likelihood of a whole distribution, with neither noise nor a prior to speak of."""
     settings = Settings(len(parameters[2]), method or AllStates(), 1, 2**15, weight_decay=0)
-    task = TableTask(truth.states(len(parameters[1])), settings, weights=1e9 * chances)
+    task = table_task(truth.states(len(parameters[1])), settings, weights=1e9 * chances)
     objective = task.objective(Plan(), 0, np.random.default_rng(0))
     objective.parameters[:], objective.steadying = flat(parameters), None
     objective.restored()

@@ -5,8 +5,8 @@ from scipy import sparse
 import pymc_rbm as pr
 from pymc_rbm.learning.rounds import Plan
 from pymc_rbm.learning.settings import Settings
-from pymc_rbm.learning.tasks import TableTask
 from tests import truth
+from tests.learning.parts import table_task
 
 QUIET = {"random_seed": 1, "progressbar": False}
 
@@ -61,7 +61,7 @@ def test_the_prior_is_tightened_on_noise_and_valid_is_never_learned():
 
 def test_counts_of_patterns_are_held_out_as_their_copies_would_be():
     patterns, counts = np.unique(rows := planted(2, 4000), axis=0, return_counts=True)
-    task = TableTask(patterns, Settings(2), weights=counts)
+    task = table_task(patterns, Settings(2), weights=counts)
     train, valid = task.objective(Plan(trial=True), 0, np.random.default_rng(0)).sets.values()
     np.testing.assert_array_equal(train.weights + valid.weights, counts)
     common = counts > 200
@@ -117,7 +117,7 @@ def test_the_tracked_likelihood_of_a_large_machine_is_near_the_exact_one(gaps):
         np.log([truth.agrees_with(row, 4) @ truth.probs(*x) for row in block]).mean()
         for x, block in zip(parts, np.hsplit(rows, 12), strict=True)
     )
-    objective = TableTask(rows, Settings(36)).objective(Plan(), 0, rng)
+    objective = table_task(rows, Settings(36)).objective(Plan(), 0, rng)
     objective.resume(truth.machine(*truth.glued(parts)[0]))
     scores = objective.scores(1500)
     assert 0 < scores["score_error"] < 0.05

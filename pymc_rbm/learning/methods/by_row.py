@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymc_rbm.learning.methods.enumerated import Draws
-from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted, swept
+from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted
 from pymc_rbm.learning.methods.persistent import PCD
 from pymc_rbm.learning.methods.tempered import Tempering
 from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.sweeps import swept
 
 _SWEEPS_FOR_LADDERS = 18
 

@@ -34,7 +34,7 @@ class _ByNeighbours(Method):
         """Return the derivative of each cell's term in its log-odds."""
 
     def start(self, model: Any, data: NDArray, rng: np.random.Generator) -> Memory:
-        if {model.visible.kernel, model.hidden.kernel} != {"binary"}:
+        if {layer.kernel for layer in model.layers} != {"binary"}:
             raise ValueError(f"{type(self).__name__} needs binary columns and hidden units.")
         return {}
 

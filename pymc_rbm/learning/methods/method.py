@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import EnergyModel, Machine
 
 #: What a part remembers from one update to the next: arrays and numbers, so that it can be saved.
 type Memory = dict[str, Any]
@@ -37,6 +37,19 @@ class Method(ABC):
     likelihood: ClassVar[bool] = True
     #: Whether it can serve a model with a row of biases for each row of data.
     conditional: ClassVar[bool] = False
+    #: Whether it needs two plain layers.
+    two_layers: ClassVar[bool] = False
+
+    def check(self, model: EnergyModel, conditional: bool) -> None:
+        """Raise if the method cannot serve a model, whose rows may each have their own biases."""
+        name = type(self).__name__
+        if conditional and not self.conditional:
+            raise ValueError(
+                f"method={name} cannot be used with covariates or sequences. "
+                'Use "draws", "pt", "pcd" or "cd".'
+            )
+        if self.two_layers and type(model) is not Machine:
+            raise ValueError(f'method={name} is for plain RBMs. Use "pt", "pcd" or "cd".')
 
     def start(self, model: EnergyModel, data: NDArray, rng: np.random.Generator) -> Memory:
         """Begin at a model, given some rows of data: one for each row of biases, if it has many."""
@@ -52,13 +65,6 @@ class Method(ABC):
 def equally_weighted(states: NDArray) -> Weighted:
     """Return the states with equal weights."""
     return states, np.full(len(states), 1 / len(states), np.float32)
-
-
-def swept(model: EnergyModel, states: NDArray, sweeps: int, rng: np.random.Generator) -> NDArray:
-    """Return the visible states after some sweeps."""
-    chains = model.chains(states, rng)
-    chains.sweep(sweeps)
-    return chains.visible
 
 
 def overlap(before: NDArray, after: NDArray) -> float:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted, swept
+from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted
 from pymc_rbm.limits import fraction, positive, whole_number
 from pymc_rbm.machines import EnergyModel
+from pymc_rbm.sampling.sweeps import swept
 
 FEWEST_CHAINS = 128
 
@@ -84,6 +85,7 @@ class FastPCD(PCD):
     rate: float = 0.05
     decay: float = 0.95
     persistent = conditional = False
+    two_layers = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymc_rbm.layers.formulas import ON_ARRAYS
-from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted, swept
+from pymc_rbm.learning.methods.method import Memory, Method, Weighted, equally_weighted
 from pymc_rbm.limits import whole_number
+from pymc_rbm.sampling.sweeps import swept
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class PopulationCD(CD):
     >>> fit = pr.fit([[0, 1], [1, 0]], 1, method="pop-cd", updates=10, progressbar=False)
     """
 
-    conditional = False
+    conditional, two_layers = False, True
 
     def advance(
         self, memory: Memory, model: Any, batch: NDArray, rng: np.random.Generator

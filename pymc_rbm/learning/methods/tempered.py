@@ -13,12 +13,12 @@ from pymc_rbm.learning.methods.method import (
     Weighted,
     equally_weighted,
     overlap,
-    swept,
 )
 from pymc_rbm.learning.methods.persistent import first_states
 from pymc_rbm.limits import whole_number
 from pymc_rbm.machines import EnergyModel
 from pymc_rbm.sampling.jumps import jump
+from pymc_rbm.sampling.sweeps import swept
 from pymc_rbm.sampling.tempering import Ladders, Temperatures, respaced
 
 _UPDATES_PER_LOOK, _ROUNDS_PER_SPACING = 8, 32
@@ -76,7 +76,7 @@ class Tempering(Method):
             "update": 0,
             "sweeps": self.sweeps or _FEWEST_SWEEPS,
             "lag": _SLOW,
-            "jump_rate": float(len(states) > 1 and not model.batch_shape),
+            "jump_rate": float(len(states) > 1 and model.reconstructs and not model.batch_shape),
             "base": _biases(model.base(data, rng)),
             "positions": np.linspace(0, 1, self.rungs),
             "replicas": np.repeat(states[::turns, None], self.rungs, 1),

@@ -19,7 +19,7 @@ from pymc_rbm.machines.binary.enumerator import BinaryEnumerator
 from pymc_rbm.machines.binary.log_z import binary_log_z
 from pymc_rbm.machines.binary.scored import BinaryScored
 from pymc_rbm.machines.general import FormulaEngine
-from pymc_rbm.machines.model import Chains, Enumerator, Scored
+from pymc_rbm.machines.protocols import Chains, Enumerator, Scored
 
 
 class BinaryEngine(FormulaEngine):

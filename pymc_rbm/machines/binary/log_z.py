@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from pymc_rbm.kernels import enumeration
 from pymc_rbm.kernels.enumeration import sum_states
+from pymc_rbm.layers.component import Structure
+from pymc_rbm.machines.enumerator import log_mass_graph
+
+BINARY = Structure("Machine", (), tuple((x, Structure("Bernoulli")) for x in ("visible", "hidden")))
 
 
 class BinaryLogZ(Op):
@@ -96,3 +102,22 @@ def _for_numba(op: BinaryLogZ, **_: Any) -> tuple[Any, int]:
     return with_moments if op.moments else alone, int(
         sha1(source, usedforsecurity=False).hexdigest(), 16
     )
+
+
+@node_rewriter([BinaryLogZ])
+def _spell_out(fgraph: FunctionGraph, node: Apply) -> list:
+    """Put the layers' formulas in the kernel's place, for a backend that cannot call numba."""
+    parameters = [x.copy() for x in node.inputs]
+    if None in (sizes := [x.type.shape[-1] for x in node.inputs[1:]]):
+        raise ValueError("JAX needs the sizes of an RBM's layers. Give its biases a shape or dims.")
+    cores = (sizes, sizes[:1], sizes[1:])
+    sized = (pt.specify_shape(x, (None, *core)) for x, core in zip(parameters, cores, strict=True))
+    found = [log_z := log_mass_graph(BINARY.build(sized))]
+    if node.op.moments:
+        rows = [x + pt.shape_padright(pt.zeros_like(log_z), x.ndim - 1) for x in parameters]
+        sized = (pt.specify_shape(x, (None, *core)) for x, core in zip(rows, cores, strict=True))
+        found += pt.grad(log_mass_graph(BINARY.build(sized)).sum(), rows)
+    return [out.type.filter_variable(x) for out, x in zip(node.outputs, found, strict=True)]
+
+
+optdb.register("spell_out_log_z", dfs_rewriter(_spell_out), "jax", position=0.097)

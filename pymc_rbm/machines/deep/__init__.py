@@ -1,0 +1,1 @@
+"""Machines with hidden units that cannot be summed out in closed form."""

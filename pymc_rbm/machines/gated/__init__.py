@@ -1,0 +1,1 @@
+"""Machines for measurements, whose hidden units change the covariance as well as the mean."""

@@ -1,0 +1,1 @@
+"""Machines whose binary units are joined to each other."""
