@@ -174,7 +174,7 @@ def align(
         posterior["scale"] = labelled(layer.spreads, visible)
     W = posterior["W"]
     means = W.mean("draw")
-    similarity = means.sum(visible).copy(data=similarities(unitless(machine, means.to_numpy())))
+    similarity = means.sum([visible]).copy(data=similarities(unitless(machine, means.to_numpy())))
     r_hat = [
         summarise({"W": W[..., unit]})["r_hat"].max() if W.sizes["draw"] >= 8 else np.nan
         for unit in range(len(hidden))

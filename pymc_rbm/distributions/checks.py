@@ -37,7 +37,7 @@ def present_lengths(lengths: Sequence) -> tuple[int | None, ...]:
     return tuple(None if free_roots([n]) else int(present_values([n])[0]) for n in folded)
 
 
-def with_known_sizes(model: Model) -> tuple[Model, tuple[int, ...]]:
+def with_known_sizes[M: Model](model: M) -> tuple[M, tuple[int, ...]]:
     """Check a model's parameters. Return it as tensors of known core shape, and its batch shape."""
     tensors, stand_ins, batches = [], [], []
     for (name, value), ndim in zip(

@@ -3,6 +3,8 @@
 Each chain keeps its units' inputs, and adds a row of weights whenever one of them flips.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -15,9 +17,7 @@ _HALVES_PER_REFRESH = 64
 
 
 @inner
-def _flip(
-    rows: NDArray, inputs: NDArray, flat: NDArray, unit: np.uint64, sign: np.float32
-) -> np.float32:
+def _flip(rows: NDArray, inputs: NDArray, flat: NDArray, unit: Any, sign: np.float32) -> np.float32:
     gain = sign * flat[unit]
     for tile in range(rows.shape[1]):
         store(inputs, 0, tile, load(rows, unit, tile) * sign + load(inputs, 0, tile))
@@ -61,11 +61,11 @@ def run_scans(
             low, high = (n_units // 2, n_units) if column % 2 else (0, n_units // 2)
             first, step = (low, 1) if next_key(streams, chain) & np.uint64(1) else (high - 1, -1)
             for count in range(high - low):
-                unit = np.uint64(first + step * count)
-                change = np.int8(beta * flat_inputs[unit] > flat_marks[unit]) - state[unit]
+                site = np.uint64(first + step * count)
+                change = np.int8(beta * flat_inputs[site] > flat_marks[site]) - state[site]
                 if change:
-                    state[unit] += change
-                    gain += _flip(rows, inputs, flat_inputs, unit, np.float32(change))
+                    state[site] += change
+                    gain += _flip(rows, inputs, flat_inputs, site, np.float32(change))
             if gains.size:
                 gains[chain, column] = gain
 

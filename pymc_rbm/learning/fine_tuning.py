@@ -100,7 +100,7 @@ class NetworkObjective(Objective):
         self.stack, self.rng, self.monitor = settings.start, rng, Monitor()
         self.sets = {part: _labelled(rows) for part, rows in sets.items()}
         rows, first = self.sets["train"], self.stack.below
-        self.target = rows.table.columns.select([rows.table.columns.target])
+        self.target = rows.table.columns.select([rows.table.columns.target or 0])
         statistic, real = (
             self._inputs(rows.table, rows.sample(2000, rng), rng)[0],
             first.visible.spreads > 0,

@@ -140,7 +140,7 @@ def fit(
     shared |= {"updates": None if updates is None else whole_number("updates", updates)}
     job = Job(optimizer, int(rng.integers(2**63)), budget, began, progressbar)
     if data is None:
-        others = {"kind": None if kind == "rbm" else kind, "checkpoint": checkpoint}
+        others: dict = {"kind": None if kind == "rbm" else kind, "checkpoint": checkpoint}
         others |= {"restarts": None if restarts == 1 else restarts}
         return job.conduct(ModelTask(_checked_model(model, options | reading | others), **shared))
     if model is not None or isinstance(data, pm.Model):

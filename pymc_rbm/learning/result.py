@@ -78,9 +78,9 @@ class Fit:
             count = self.idata["candidates"].sizes["candidate"]
             lines.append(f"  Best of {count} fits, listed in idata.candidates")
         if "fine_tuning" in self.idata.children:
-            curves = self.idata["fine_tuning"].to_dataset().data_vars
+            tuning: dict = dict(self.idata["fine_tuning"].data_vars)
             rates = (
-                f"{float(x[-1]):.2%} ({k[:5]})" for k, x in curves.items() if "error_rate" in k
+                f"{float(x[-1]):.2%} ({k[:5]})" for k, x in tuning.items() if "error_rate" in k
             )
             lines.append(f"  Fine-tuned: errs on {', '.join(rates)}")
         if self.point:

@@ -10,7 +10,7 @@ from pymc_rbm.enumeration.exact import log_sum
 from pymc_rbm.layers.formulas import ON_ARRAYS
 from pymc_rbm.learning.rows import Rows
 from pymc_rbm.likelihood.masses import ROUGHLY_EXACT, log_mass, rough_log_mass
-from pymc_rbm.machines import EnergyModel, bipartite
+from pymc_rbm.machines import bipartite
 from pymc_rbm.sampling.annealing import Schedule, anneal, log_mean
 from pymc_rbm.sampling.sweeps import swept, with_gaps_filled
 from pymc_rbm.tables.table import row_chunks
@@ -31,7 +31,7 @@ def evenly_spaced(rows: Rows, count: float) -> NDArray:
     return handy[np.searchsorted(edges, (np.arange(int(count)) + 0.5) / int(count) * edges[-1])]
 
 
-def label_log_probs(model: EnergyModel, states: NDArray, target: int) -> NDArray:
+def label_log_probs(model: Any, states: NDArray, target: int) -> NDArray:
     """Return log p(class | the rest of the row), by row and class."""
     alone = model.given(states, np.full((len(states), 1), target))[0]
     codes = np.tile(np.arange(alone.visible.n_states), len(states))[:, None]

@@ -11,7 +11,7 @@ from pymc_rbm.kernels.threads import thread_pool
 from pymc_rbm.likelihood.gaps import conditionals
 from pymc_rbm.likelihood.moments import DRAWS, conditional_moments
 from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.machines.context import paired
 from pymc_rbm.machines.deep.latent import FEW_STATES
 from pymc_rbm.machines.deep.marginal import Marginal
@@ -26,7 +26,7 @@ from pymc_rbm.tables.table import row_chunks
 
 @samplewise
 def impute(
-    machine: EnergyModel,
+    machine: Model,
     data: Any,
     *,
     draws: int | None = None,
@@ -87,7 +87,7 @@ def impute(
 
 @samplewise
 def draw_hidden(
-    machine: EnergyModel,
+    machine: Model,
     data: Any,
     draws: int | None = None,
     *,
@@ -166,7 +166,7 @@ def _hidden_given(model: Any, states: NDArray, rng: np.random.Generator) -> NDAr
 
 
 def _completions(
-    model: EnergyModel, table: Table, draws: int, rng: np.random.Generator, progressbar: bool
+    model: Model, table: Table, draws: int, rng: np.random.Generator, progressbar: bool
 ) -> NDArray:
     draws, width = whole_number("draws", draws), len(table.columns)
     refuse_past(MAX_CELLS, draws * len(table) * width, "cells", f"draws={draws}")

@@ -15,7 +15,7 @@ from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.layers.layer import spans
 from pymc_rbm.likelihood.gaps import conditionals
 from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.machines.context import conditioned, paired
 from pymc_rbm.machines.deep.marginal import Marginal
 from pymc_rbm.machines.model import concrete
@@ -60,7 +60,7 @@ class Moments:
 
 @samplewise
 def moments(
-    machine: EnergyModel,
+    machine: Model,
     given: Any = None,
     *,
     pairs: bool = True,
@@ -122,7 +122,7 @@ def moments(
     )
 
 
-def _paired_with_given(machine: EnergyModel, given: Any, covariates: Any) -> tuple[Any, Table]:
+def _paired_with_given(machine: Model, given: Any, covariates: Any) -> tuple[Any, Table]:
     if isinstance(given, pd.DataFrame) and set(given.columns) < set(machine.labels.names or ()):
         given = given.reindex(columns=machine.labels.index)
     if given is not None and not isinstance(given, Mapping | pd.Series):
@@ -138,7 +138,7 @@ def _paired_with_given(machine: EnergyModel, given: Any, covariates: Any) -> tup
 
 
 def conditional_moments(
-    model: EnergyModel,
+    model: Model,
     table: Table,
     pairs: bool,
     draws: int,
@@ -167,9 +167,7 @@ def conditional_moments(
     return means, errors, covariances
 
 
-def _moments(
-    model: EnergyModel, pairs: bool, draws: int, rng: np.random.Generator
-) -> tuple[Any, Any, Any]:
+def _moments(model: Any, pairs: bool, draws: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
     if isinstance(model, Marginal):
         (means, errors, found), n = _moments(model.core, pairs, draws, rng), model.sizes[0]
         errors = errors[:, :n] if np.ndim(errors) else errors

@@ -36,7 +36,7 @@ _ROWS_SIDE_BY_SIDE = 8
 @samplewise
 @placed
 def log_z(
-    machine: EnergyModel,
+    machine: Any,
     *,
     method: str = "auto",
     tol: float = TOLERANCE,

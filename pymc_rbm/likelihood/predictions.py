@@ -11,7 +11,7 @@ from pymc_rbm.layers.formulas import ON_ARRAYS
 from pymc_rbm.likelihood.moments import DRAWS, conditional_moments
 from pymc_rbm.likelihood.probability import log_prob
 from pymc_rbm.limits import MAX_CELLS, refuse_past
-from pymc_rbm.machines import EnergyModel
+from pymc_rbm.machines import Model
 from pymc_rbm.machines.context import paired
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.ratings import Raters
@@ -24,9 +24,7 @@ from pymc_rbm.tables.table import row_chunks
 _FILLINGS = 16
 
 
-def classify(
-    machine: EnergyModel, data: Any, *, covariates: Any = None, random_seed: Seed = None
-) -> Any:
+def classify(machine: Model, data: Any, *, covariates: Any = None, random_seed: Seed = None) -> Any:
     """Return each class's probability given the rest of the row.
 
     Parameters
@@ -64,7 +62,7 @@ def classify(
     machine, table = paired(machine, data, covariates, soft=True)
     places = np.flatnonzero(machine.visible.owners == target)
 
-    def chances(model: EnergyModel, states: Any) -> Any:
+    def chances(model: Model, states: Any) -> Any:
         states[:, target] = np.nan
         rows = Table.of_states(states, columns)
         means = conditional_moments(model, rows, False, DRAWS, rng, False)[0][:, places]
@@ -98,7 +96,7 @@ def _by_network(machine: Any, data: Any, rng: np.random.Generator) -> Any:
     )
 
 
-def predict_ratings(machine: EnergyModel, ratings: Any, at: Any = None) -> Any:
+def predict_ratings(machine: Model, ratings: Any, at: Any = None) -> Any:
     """Return the rating that each user is expected to give an item, given their other ratings.
 
     It is exact. A rating that the user has already given is left out of its own prediction.
@@ -152,7 +150,7 @@ def predict_ratings(machine: EnergyModel, ratings: Any, at: Any = None) -> Any:
     return columns.like(ratings, means)
 
 
-def perplexity(machine: EnergyModel, documents: Any, **options: Any) -> float:
+def perplexity(machine: Model, documents: Any, **options: Any) -> float:
     """Return a topic machine's perplexity by the word, as for LDA: lower is better.
 
     It is exp of minus the log-probability of the documents as sequences of words, given their

@@ -81,7 +81,7 @@ class FormulaEnumerator:
         if self.over_hidden:
             means, variances = self.moments(states[:, None])
         else:
-            means, variances = self.machine.visible.reported(states[:, None]), 0.0
+            means, variances = self.machine.visible.reported(states[:, None]), np.zeros(1)
         shape = (*log_weights.shape, means.shape[-1])
         return log_weights, np.broadcast_to(means, shape), np.broadcast_to(variances, shape)
 

@@ -113,7 +113,7 @@ class Machine(EnergyModel):
             raise TypeError("Only a machine of word counts has a size.")
         return self.with_parameters(visible_size=Counts(np.zeros(1), size).size)
 
-    def for_items(self, items: Any) -> Self:
+    def for_items(self, items: Any) -> "Machine":
         """Return the machine that has only some columns: that of a user who rated those items."""
         places = self.labels.index.get_indexer(list(items))
         if not len(places) or (places < 0).any():

@@ -119,7 +119,8 @@ class JaxChains:
         self, machine: Any, start: NDArray, rng: np.random.Generator, base: Any, clamped: Any
     ) -> None:
         self.rng, self.count = np.random.default_rng(rng.integers(2**63)), len(start)
-        self.rows, self.origin, self.state = _padded(len(start)), base, (start, None)
+        self.rows, self.origin = _padded(len(start)), base
+        self.state: tuple = (start,)
         self.retarget(machine, clamped)
 
     def _arrays(self, model: Any) -> tuple:

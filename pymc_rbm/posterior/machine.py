@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ def rbm_variables(model: pm.Model) -> dict[str, Variable]:
 
 def machines_at(
     model: pm.Model, name: str, draws: Mapping[str, NDArray], shape: tuple[int, ...]
-) -> Model:
+) -> Any:
     """Return a variable's machine for draws of the free variables, in an array of `shape`."""
     variables = rbm_variables(model)
     if name not in variables:

@@ -91,7 +91,8 @@ def anneal(
     for found in spread(_anneal_group, tasks, threads=True):
         runs.append(found[:3])
         advance(len(found.states) * schedule.steps)
-    return Run(*map(np.concatenate, zip(*runs, strict=True)), schedule.steps)  # type: ignore[call-arg]
+    log_weights, states, gains = map(np.concatenate, zip(*runs, strict=True))
+    return Run(log_weights, states, gains, schedule.steps)
 
 
 def _anneal_group(

@@ -13,7 +13,7 @@ from rich.progress import TextColumn
 from rich.table import Column
 
 from pymc_rbm.limits import whole_number
-from pymc_rbm.machines import EnergyModel, Model
+from pymc_rbm.machines import EnergyModel
 from pymc_rbm.machines.gated.model import GatedModel
 from pymc_rbm.sampling.sweeps import dispersed_starts
 from pymc_rbm.steps.children import Children
@@ -139,7 +139,7 @@ class BlockGibbs(BlockedStep):
         self.scout: Scout | None = None
         self.n_tune, self.scout_gap = tune, np.nan
 
-    def _conditional(self, point: Point) -> Model:
+    def _conditional(self, point: Point) -> Any:
         prior = self.prior if self.latent.parameters.fixed else self.latent.machine(point)
         if self.children.by_cell is None:
             return prior

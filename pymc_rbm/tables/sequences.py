@@ -17,6 +17,7 @@ def read_sequences(data: Any, known: Columns | None = None, visible: Any = None)
     """Read a list of tables, a 3-D array, a frame indexed by sequence and time, or one sequence."""
     if isinstance(data, Table) and data.lengths is not None:
         return data
+    lengths: Any
     if isinstance(data, dict) and all(np.ndim(x) == 2 for x in data.values()):
         joined, lengths = _joined(list(data.values()), list(data))
     elif isinstance(data, list | tuple) and data and _is_table(data[0]):

@@ -28,6 +28,13 @@ NAMES = [
     "classification",
     "conditional",
     "ratings",
+    "deep",
+    "chorales",
+    "patches",
+    "ising",
+    "family",
+    "audit",
+    "scale",
 ]
 
 if __name__ == "__main__":

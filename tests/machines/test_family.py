@@ -94,6 +94,7 @@ def test_learnings_gradients_match_finite_differences(case):
 
 
 @over()
+@pytensor.config.change_flags(cxx="")
 def test_logp_and_its_gradient_in_a_graph(case):
     machine, rows, rng = case.machine, case.states[case.some], np.random.default_rng(0)
     steps = {name: rng.normal(size=x.shape) for name, x in machine.parameters.items()}

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
 from pymc_rbm.layers import Bernoulli
@@ -196,7 +195,7 @@ def _stacked(machine: Any, fits: list[Fit], job: Job) -> Fit:
     return Fit(machine, idata)
 
 
-def _add_lower_layers(curves: xr.DataTree, machine: BeliefNetwork, sets: dict[str, Rows]) -> None:
+def _add_lower_layers(curves: Any, machine: BeliefNetwork, sets: dict[str, Rows]) -> None:
     """Turn the top machine's scores into bounds for the data, which differ by a constant."""
     rng, flat = np.random.default_rng(0), machine.machines[-1]
     flat = flat.with_parameters(**{name: 0 * x for name, x in flat.parameters.items()})

@@ -124,7 +124,7 @@ class TemporalObjective(RowObjective):
         scored, signed, _ = self.contrast(rows)
         found, statistics, size = scored.gradient(signed), scored.statistics(), len(rows)
         fields = {part: (x[:size] - x[size:]) / size for part, x in statistics.items()}
-        pulls = sum(x @ own.slopes[part].T for part, x in fields.items())
+        pulls: Any = sum(x @ own.slopes[part].T for part, x in fields.items())
         back = blame(pulls, means, own.slopes["hidden"], begins)
         back /= max(
             np.linalg.norm(back) / _LONGEST_GRADIENT / (np.linalg.norm(fields["hidden"]) + 1e-20), 1

@@ -104,7 +104,7 @@ class DeepMachine(Marginal):
         xp, evens, odds = functions(*weights), range(0, len(sizes), 2), range(1, len(sizes), 2)
         W = xp.concatenate([xp.concatenate([block(i, j) for j in odds], 1) for i in evens])
         sides = (Bernoulli(side_by_side([x.bias for x in layers[k::2]])) for k in (0, 1))
-        vars(self).update(joint=Machine(*sides, W), sizes=sizes)
+        vars(self).update(joint=Machine(next(sides), next(sides), W), sizes=sizes)
 
     @classmethod
     def around(cls, joint: Machine, sizes: tuple[int, ...]) -> Self:
