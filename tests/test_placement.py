@@ -21,7 +21,7 @@ QUIET = {"progressbar": False, "random_seed": 1}
 ON_JAX = {"backend": "jax", **QUIET}
 PARAMETERS = truth.random_parameters(5, 3)
 JAX_CASES = {
-    name: case for name, case in CASES.items() if name in ("bernoulli", "mixed", "rectified")
+    name: case for name, case in CASES.items() if name in ("bernoulli", "mixed", "rectified hidden")
 }
 JAX_CASES["signal"] = family.CASES["signal"]
 

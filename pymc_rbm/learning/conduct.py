@@ -124,7 +124,7 @@ class Conductor:
     def _learn(self) -> str:
         task, rounds, plan = self.task, self.rounds, Plan()
         if (settings := task.settings) is not None:
-            search, plan = self._search(), task.first or plan
+            search, plan = self._search(), task.plan
             if task.steerable and settings.updates is None:
                 return search.run()
             if settings.n_hidden is None:
@@ -146,7 +146,6 @@ class Conductor:
             task.effort,
             task.most_hidden,
             self.budget,
-            task.first,
         )
 
     def _fit(self, ending: str, disturb: bool) -> Fit:

@@ -27,6 +27,8 @@ class Objective(ABC):
     averaged = False
     #: Whether the first parameters were learned before.
     warm = False
+    #: How much longer a row takes than under an RBM of the same size.
+    slowness = 1.0
 
     @abstractmethod
     def gradient(self) -> NDArray:

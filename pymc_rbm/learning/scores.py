@@ -49,7 +49,7 @@ def table_scores(
     rng, train, scores = np.random.default_rng(0), sets["train"], {}
     target, normaliser = train.table.columns.target, None
     for part, rows in sets.items():
-        count = min(_MOST_ROWS, max(2**21 // len(rows.table.columns), 1))
+        count = min(_MOST_ROWS, max(2**21 // max(len(rows.table.columns), model.width // 4), 1))
         count = count if target is None and not slopes else min(count, 1000)
         chosen = evenly_spaced(rows, count)
         states, own = rows.table.drawn(chosen, rng), model

@@ -46,8 +46,6 @@ class Search:
     effort: Callable[[Plan], float]
     most_hidden: int
     budget: float
-    #: A prior and a pace that need no trials.
-    first: Plan | None = None
 
     @property
     def best(self) -> Round:
@@ -95,12 +93,11 @@ class Search:
         # Without Adam's noise, small weights never leave the sparse prior's corner.
         shape = "sparse" if isinstance(self.rounds.optimizer, Adam) else "student"
         prior = Prior(shape, _FIRST_STRENGTH) if self.tunes_prior else None
-        prior, pace = (self.first.prior, self.first.pace) if self.first else (prior, 1.0)
         size = min(_FIRST_SIZE, self.most_hidden) if self.n_hidden is None else self.n_hidden
-        self._try(Plan(size, _SHORT, self.batch_size or BATCH_SIZE, prior, pace, trial=True), None)
+        self._try(Plan(size, _SHORT, self.batch_size or BATCH_SIZE, prior, trial=True), None)
         if self.n_hidden is None:
             self._grow(warm=True)
-        if self.tunes_prior and not self.first:
+        if self.tunes_prior:
             self._tune_prior()
             if self.n_hidden is None and self.best.plan.prior != prior and self._is_full():
                 self._grow(warm=True)

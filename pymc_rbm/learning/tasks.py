@@ -38,8 +38,8 @@ class DataTask:
     columns: Columns
     #: Whether held-out rows can steer more than the size.
     steerable = False
-    #: The prior and the pace to begin with, if they need no search.
-    first: Plan | None = None
+    #: That of a single run.
+    plan = Plan()
 
     @property
     def _is_slow(self) -> bool:
@@ -73,9 +73,9 @@ class TableTask(DataTask):
         settings: Settings,
         objective: Any,
         steers: bool,
-        first: Plan | None = None,
+        plan: Plan = DataTask.plan,
     ) -> None:
-        self.sets, self.settings, self.build, self.first = sets, settings, objective, first
+        self.sets, self.settings, self.build, self.plan = sets, settings, objective, plan
         rows, self.borrowed = sets["train"], "valid" not in sets
         self.columns = rows.table.columns
         # A few patterns with huge counts need no more passes than a modest table.
@@ -93,6 +93,9 @@ class TableTask(DataTask):
                 {"train": rows, RETURNED: held} if plan.returned else {"train": rest, "valid": held}
             )
         return self.build(sets, _planned(self.settings, plan), rng)
+
+    def effort(self, plan: Plan) -> float:
+        return self.build.slowness * super().effort(plan)
 
     def contents(self) -> Iterator:
         """Yield all that tells these data from others."""

@@ -29,7 +29,6 @@ from pymc_rbm.machines.topics import TopicEngine
 from pymc_rbm.placement import backend
 from pymc_rbm.tables.columns import some
 
-_SETTLED = 0.01  # the change at which a mean field stops
 _ENGINES: dict[tuple, type[FormulaEngine]] = {
     ("binary", "binary"): BinaryEngine,
     ("discrete", "binary"): DiscreteEngine,
@@ -337,11 +336,11 @@ class Machine(EnergyModel):
         rest = self.structure.build([W[..., count:, :], bias[..., count:], c])
         return rest, (v * bias[..., :count]).sum(-1)
 
-    def mean_field(self, sweeps: int) -> NDArray:
+    def mean_field(self, sweeps: int, tolerance: float = 1e-4) -> NDArray:
         means = self.visible.mean(self.down(self.hidden.mean(np.zeros(1, self.W.dtype))))
         for _ in range(sweeps):
             earlier, means = means, self.visible.mean(self.down(self.hidden_mean_formula(means)))
-            if np.abs(means - earlier).max() < _SETTLED:
+            if np.sqrt(np.square(means - earlier).mean()) < tolerance:
                 break
         return means
 

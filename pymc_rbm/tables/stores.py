@@ -74,8 +74,8 @@ class Store:
         )
         order = np.argsort(numbers, kind="stable")
         edges = np.flatnonzero(np.diff(numbers[order], prepend=-1, append=-1)).tolist()
-        for start, stop in pairwise(edges):
-            members = order[start:stop]
+        groups = [order[start:stop] for start, stop in pairwise(edges)]
+        for members in sorted(groups, key=lambda own: int(numbers[own[0]]) not in self._blocks):
             found[members] = self._block(int(numbers[members[0]]))[places[members]]
         return found
 

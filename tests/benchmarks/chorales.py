@@ -17,7 +17,7 @@ def run(bench):
     train, valid, test = (sequences(bench, part) for part in ("train", "valid", "test"))
     for kind, form in (("temporal", list), ("rbm", np.concatenate)):
         fit = pr.fit(form(train), kind=kind, valid=form(valid), **QUIET)
-        seconds, found = timed(pr.log_prob, fit.machine, form(test), **QUIET)
+        seconds, found = timed(pr.log_prob, fit.machine, form(test), tol=0.25, **QUIET)
         print(
             f"{fit.machine}: {found.mean():.3f} a frame, learned in "
             f"{fit.idata.attrs['seconds']:.0f} s and scored in {seconds:.0f} s",

@@ -35,8 +35,8 @@ def whitened_patches(part):
 
 
 def whitened_images():
-    """Under the filter of Olshausen and Field (1997)."""
-    images = photographs()
+    """At half the size, under the filter of Olshausen and Field (1997)."""
+    images = photographs()[:, :426].reshape(2, 213, 2, 320, 2).mean((2, 4))
     frequency = np.hypot(np.fft.fftfreq(images.shape[1])[:, None], np.fft.fftfreq(images.shape[2]))
     filtered = np.fft.ifft2(
         np.fft.fft2(images) * frequency * np.exp(-((frequency / 0.4) ** 4))
@@ -49,19 +49,20 @@ def densities(part="test", kinds=("rbm", "spike-slab", "mean-covariance"), **opt
     print(f"A normal: {-np.mean((held**2).sum(1)) / 2 - 32 * np.log(2 * np.pi):.1f}")
     for kind in kinds:
         fit = pr.fit(train, 64, kind=kind, **options, **QUIET)
-        log_z = pr.log_z(fit.machine, tol=0.5, max_sweeps=3e6, **QUIET)
+        log_z = pr.log_z(fit.machine, tol=0.5, **QUIET)
         score = pr.log_prob(fit.machine, held, log_z=log_z.upper).mean()
         print(
             f"{fit.machine}: {score:.1f} in {fit.idata.attrs['seconds']:.0f} s; {log_z}", flush=True
         )
 
 
-def filters(path, **options):
-    fit = pr.fit(
-        cut(whitened_images(), "train", 32, 5000), 24, kind="convolutional", **options, **QUIET
-    )
+def filters(path):
+    """From pieces that are not blank, each brought to the same contrast."""
+    pieces = cut(whitened_images(), "train", 38, 3000)
+    pieces = pieces[pieces.std((1, 2)) > 0.3]
+    fit = pr.fit(pieces / pieces.std((1, 2), keepdims=True), kind="convolutional", **QUIET)
     pr.plot_weights(fit).savefig(path)
-    print(f"{fit.machine} in {fit.idata.attrs['seconds']:.0f} s. Its filters are in {path}.")
+    print(f"{fit}\nIts filters are in {path}.")
 
 
 def run(bench):

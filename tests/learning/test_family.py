@@ -35,7 +35,9 @@ EACH = pytest.mark.parametrize("name", OPTIONS)
 
 @functools.cache
 def learned(name):
-    return pr.fit(CASES[name].draws(6000), updates=600, **OPTIONS[name], **QUIET)
+    return pr.fit(
+        CASES[name].draws(6000), updates=2000 if name == "image" else 600, **OPTIONS[name], **QUIET
+    )
 
 
 def divergence(case, machine):
@@ -111,18 +113,17 @@ def test_units_of_measurement_do_not_matter(name):
     np.testing.assert_allclose(pr.log_prob(fits[0].machine, rows), moved, atol=0.02)
 
 
-def test_filters_find_a_planted_motif_in_any_units():
-    rng, motif = np.random.default_rng(0), np.array([1.0, -1, 1, 1, -1])
-    onsets = rng.random((400, 30)) < 0.04
-    signals = np.array([np.convolve(x, 3 * motif) for x in onsets]) + rng.normal(size=(400, 34))
-    kind = pr.learning.Convolutional(size=7)
-    machine = pr.fit(500 + 20 * signals, 3, kind=kind, updates=800, batch_size=32, **QUIET).machine
-    matches = [
-        np.correlate(x, motif).max() / np.linalg.norm(x) / np.sqrt(5)
-        for x in machine.filters[:, 0].T
-    ]
-    assert max(matches) > 0.95
-    assert np.median(machine.visible.scale) == pytest.approx(20, rel=0.1)
+def test_filters_learn_measured_signals_in_any_units():
+    filters, visible = (
+        np.reshape([1.0, -1.0, 0.5], (3, 1, 1)),
+        pr.layers.Gaussian(np.zeros(10), 0.7),
+    )
+    source = pr.ConvolutionalMachine(visible, filters, [-3.0], 10)
+    signals, kind = pr.draw(source, 4000, **QUIET), pr.learning.Convolutional(size=3)
+    machine = pr.fit(500 + 20 * signals, 2, kind=kind, updates=1000, **QUIET).machine
+    found = pr.log_prob(machine, 500 + 20 * signals).mean() + 10 * np.log(20)
+    independent = -np.log(2 * np.pi * np.e * signals.var(0)).sum() / 2
+    assert found - independent > 0.8 * (pr.log_prob(source, signals).mean() - independent)
 
 
 def test_a_temporal_machine_learns_sequences_of_differing_lengths(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from pymc_rbm.machines.convolutional import flattened
 from pymc_rbm.tables.reading import as_container
 
 _FILTERS, _LONGEST_FILTER, _MOST_CHANNELS = 16, 7, 4
-_POSITIONS_PER_BATCH, _FEWEST_ROWS, _MOST_UPDATES = 8192, 4, 6000
+_POSITIONS_PER_BATCH, _FEWEST_ROWS, _MOST_UPDATES = 4096, 4, 6000
+_MEAN_DAMPING = 0.8
 _FIRST_ACTIVITY, _SPARSITY_COST = 0.02, 3.0
 
 
@@ -127,7 +129,11 @@ class ConvolutionalObjective(RowObjective):
         (*shape, n_channels), levels = kind.shape, [len(x) for x in columns.levels]
         visible = blank_layer(columns.kinds, levels).matching(states)
         self.activity = np.full(n_filters, self.settings.sparsity or _FIRST_ACTIVITY, np.float32)
-        filters = self.rng.normal(0, 0.02, (*kind.size, n_channels, n_filters))
+        # Filters would otherwise form anywhere in their window, and be cut off at its edge.
+        windows = reduce(np.multiply.outer, (np.hanning(k + 2)[1:-1] for k in kind.size))
+        self.window = np.repeat(windows.ravel(), n_channels)[:, None].astype(np.float32) ** 0.75
+        filters = self.rng.normal(0, 0.05, (len(self.window), n_filters)) * self.window
+        filters = filters.reshape(*kind.size, n_channels, n_filters)
         start = ConvolutionalMachine(visible, filters, logit(self.activity), shape, kind.pool)
         start = start.snapshot(np.float32)
         self.means = np.resize(np.nanmean(states.reshape(-1, n_channels), 0), len(start.W))
@@ -147,7 +153,7 @@ class ConvolutionalObjective(RowObjective):
         return Vector(shapes, build)
 
     def first_rate(self) -> float:
-        return min(0.02, 0.1 / len(self.own.model.W) ** 0.5)
+        return min(0.05, 0.4 / len(self.own.model.W))
 
     def default_method(self) -> Method:
         return PCD(sweeps=2, chains=self.settings.rows_per_batch)
@@ -158,7 +164,9 @@ class ConvolutionalObjective(RowObjective):
         found["bias"] = (by_place := model.features(found["hidden_bias"])).sum(0)
         means = scored.statistics()["hidden"][: len(self.batch)]
         self.activity += 0.1 * (model.features(means.sum(0)).mean(0) / len(means) - self.activity)
+        by_channel = found["visible_bias"].reshape(-1, model.shape[-1]).sum(0)
         found["W"] = found["W"] - np.outer(self.means, found["bias"]) - self.decay * model.W
+        found["W"] -= np.outer(np.resize(by_channel, len(model.W)), self.activity)
         if self.settings.sparsity:
             found["bias"] += (
                 _SPARSITY_COST * len(by_place) * (self.settings.sparsity - self.activity)
@@ -171,8 +179,15 @@ class ConvolutionalObjective(RowObjective):
 
     def move(self, step: NDArray, pace: float) -> None:
         steps, visible = self.split(step), self.own.model.visible
+        # Filters overlap, so a step in their mean adds up over all the units that a pixel meets.
+        by_channel = steps["W"].reshape(-1, self.own.model.shape[-1], len(self.activity))
+        window = self.window.reshape(len(by_channel), -1, 1)
+        by_channel -= _MEAN_DAMPING * np.average(by_channel, 0, window[:, 0, 0])
+        by_channel *= window
         if visible.is_continuous:
             steps["W"] *= visible.scale[self.own.model.weight_owners, None]
             steps["visible_bias"] *= visible.scale
         steps["bias"] -= self.means @ steps["W"]
+        moved = self.own.model.with_parameters(W=steps["W"])
+        steps["visible_bias"] -= moved.down(np.resize(self.activity, moved.hidden.n_units))
         super().move(step, pace)

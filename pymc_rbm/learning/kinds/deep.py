@@ -19,6 +19,7 @@ from pymc_rbm.learning.result import Fit
 from pymc_rbm.learning.rounds import Plan
 from pymc_rbm.learning.rows import Rows
 from pymc_rbm.learning.scores import evenly_spaced
+from pymc_rbm.learning.settings import Settings
 from pymc_rbm.learning.tasks import TableTask
 from pymc_rbm.limits import MAX_WEIGHTS, refuse_past, whole_number
 from pymc_rbm.machines import BeliefNetwork, Machine, bipartite
@@ -27,6 +28,7 @@ from pymc_rbm.tables import Columns, Table
 
 _PRETRAINING_UPDATES = 3000
 _SPARE_LOG_ODDS = -3.0
+_TOP_LENGTH, _JOINT_PACE = 1 / 3, 0.6  # beside the first layer's
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,13 @@ class DeepBelief(_Deep):
             below = fits[-1].machine
             lifted = {part: _activities(below, rows) for part, rows in lifted.items()}
             settings = self.settings(options, n_hidden=size, start=_mirrored(below, size, job.seed))
-            task = TableTask(lifted, settings, TableObjective, True, _plan_after(fits[-1]))
+            task = TableTask(
+                lifted,
+                settings,
+                TableObjective,
+                False,
+                _plan_after(fits[0], settings, _TOP_LENGTH, 1.0),
+            )
             fits.append(next(stages).conduct(task))
         machine = BeliefNetwork(fits)
         fit = _stacked(machine, fits, job)
@@ -142,7 +150,13 @@ class DeepBoltzmann(_Deep):
         settings = self.settings(options, n_hidden=start.joint.hidden.n_units, start=start)
         fits.append(
             next(stages).conduct(
-                TableTask(sets, settings, JointObjective, True, _plan_after(fits[0]))
+                TableTask(
+                    sets,
+                    settings,
+                    JointObjective,
+                    False,
+                    _plan_after(fits[0], settings, 1.0, _JOINT_PACE),
+                )
             )
         )
         return _stacked(fits[-1].machine, fits, job)
@@ -171,17 +185,19 @@ def _mirrored(below: Machine, size: int, seed: int) -> Machine | None:
     return Machine(below.hidden, Bernoulli(bias), W)
 
 
-def _plan_after(fit: Fit) -> Plan:
-    """Return the prior and the pace that suited one layer, for the next."""
-    run, pace = fit.idata.attrs, 1.0
-    if "search" in fit.idata.children:
-        rounds = fit.idata["search"].to_dataset().to_dataframe()
-        pace = float(
-            rounds["pace"][
-                rounds["kept"] & (rounds["pace"] > 0) & rounds["valid_score"].notna()
-            ].min()
-        )
-    return Plan(prior=Prior(run["prior"], run["weight_decay"] * run["rows"]), pace=pace)
+def _plan_after(first: Fit, settings: Settings, length: float, pace: float) -> Plan:
+    """Return the first layer's longest round, scaled, in all that the user left open."""
+    run = first.idata.attrs
+    plan = Plan(prior=Prior(run["prior"], run["weight_decay"] * run["rows"]), pace=pace)
+    if "search" not in first.idata.children:
+        return plan
+    rounds = first.idata["search"].to_dataset().to_dataframe()
+    longest = rounds[rounds["kept"]].sort_values("updates", kind="stable").iloc[-1]
+    return plan._replace(
+        updates=settings.updates or max(int(length * longest["updates"]), _PRETRAINING_UPDATES),
+        batch_size=settings.batch_size or int(longest["batch_size"]),
+        pace=pace * float(longest["pace"]),
+    )
 
 
 def _stacked(machine: Any, fits: list[Fit], job: Job) -> Fit:

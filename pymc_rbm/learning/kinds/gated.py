@@ -98,10 +98,10 @@ class MeanCovariance(_Gated):
             raise ValueError(f"n_hidden must be more than the {n_mean} mean units.")
         width, gates = (
             visible.n_units,
-            Bernoulli(np.repeat([0.0, 2.0], [n_mean, n_hidden - n_mean])),
+            Bernoulli(np.repeat([-1.0, 2.0], [n_mean, n_hidden - n_mean])),
         )
         W, factors = (
-            rng.normal(0, 0.02, (width, n_mean)),
+            _directions(width, n_mean, rng),
             _directions(width, n_hidden - n_mean, rng),
         )
         return MeanCovarianceMachine(visible, gates, W, factors)
@@ -159,7 +159,7 @@ class GatedObjective(RowObjective):
         return Vector({k: x for k, x in start.parameters.items() if k != "visible_scale"}, build)
 
     def first_rate(self) -> float:
-        return min(0.02, 0.08 / len(self.columns) ** 0.5)
+        return min(0.05, 0.08 / len(self.columns) ** 0.5)
 
     def default_method(self) -> Method:
         return PCD(sweeps=4 if self.own.model.shares_gates else 1)

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from pymc_rbm.learning.from_table import TableObjective
 from pymc_rbm.learning.row_objective import RowObjective
 from pymc_rbm.learning.rows import Rows
+from pymc_rbm.learning.steadying import first_log_odds
 from pymc_rbm.machines import DeepMachine, Machine
 
-_UPPER_SHARE = 0.25
-_MEAN_FIELD_SWEEPS = 3
+_UPPER_SHARE = 0.3
+_MEAN_FIELD_SWEEPS, _SETTLED = 10, 0.01
 
 
 def joined(machines: list[Machine], means: list[NDArray]) -> DeepMachine:
@@ -22,9 +24,10 @@ def joined(machines: list[Machine], means: list[NDArray]) -> DeepMachine:
     """
     weights, biases = [machines[0].W], [machines[0].visible.bias, machines[0].hidden.bias]
     for machine, mean in zip(machines[1:], means, strict=True):
-        field = machine.hidden.bias + mean @ machine.W
+        # Each unit that is often on loosens the mean field, so those of a wide layer start off.
+        field = np.full(machine.hidden.n_units, 2 * first_log_odds(machine.hidden.n_units))
         weights.append(W := _UPPER_SHARE * machine.W)
-        biases[-1] = biases[-1] - W @ machine.hidden.mean(mean @ machine.W)
+        biases[-1] = biases[-1] - W @ expit(field)
         biases.append(field - mean @ W)
     return DeepMachine(weights, biases)
 
@@ -39,7 +42,9 @@ class _Inferrer:
 
     def __call__(self, rows: NDArray, model: Machine) -> NDArray:
         states = self.table.drawn(rows, self.rng)
-        means = model.given_first(states, states.shape[1])[0].mean_field(_MEAN_FIELD_SWEEPS)
+        means = model.given_first(states, states.shape[1])[0].mean_field(
+            _MEAN_FIELD_SWEEPS, _SETTLED
+        )
         return np.hstack([states, self.rng.random(means.shape, np.float32) < means])
 
 

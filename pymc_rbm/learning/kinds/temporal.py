@@ -65,7 +65,7 @@ class TemporalObjective(RowObjective):
     """The memory acts as a frame's covariates, and passes its gradient on to the frames before."""
 
     kept = (*RowObjective.kept, "centring", "carried", "visits")
-    conditional = True
+    conditional, slowness = True, 4.0
 
     def begin(self, states: NDArray) -> Vector:
         size = self.settings.n_hidden
