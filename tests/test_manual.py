@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
+import pymc as pm
 import pytest
 
 import pymc_rbm as pr
@@ -67,3 +69,21 @@ def test_the_quickstart_learns_and_denoises(tmp_path):
     assert learned > independent + 5
     assert after < 0.8 * before
     assert (tmp_path / "quickstart.png").stat().st_size > 1000
+
+
+def test_importing_loads_nothing_and_an_unpickled_model_still_gets_its_step():
+    with pm.Model() as model:
+        pr.RBM("v", W=[[1.0]], b=[0.0], c=[0.0])
+    script = """
+import pickle, sys, pymc as pm, pymc_rbm
+assert "numba" not in sys.modules
+with pickle.load(sys.stdin.buffer) as model:
+    print(*pm.sampling.mcmc.assign_step_methods(model)[1])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        input=cloudpickle.dumps(model),
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    assert b"BlockGibbs" in done.stdout

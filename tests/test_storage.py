@@ -95,3 +95,12 @@ def test_a_file_in_format_2_opens_whole():
     assert fit.machine.columns.kinds == ("categorical", "gaussian", "bernoulli", "ordinal")
     assert fit.machine.columns.target == 0
     assert fit.idata["ending"]["gradient_error"] > 0
+
+
+def test_a_file_in_format_3_opens_whole():
+    fit = pr.load(Path(__file__).parent / "formats" / "format-3.nc")
+    row = pd.DataFrame({"size": [61.0], "wet": ["no"]})
+    assert pr.log_prob(fit.machine, row)[0] == pytest.approx(-4.55082756)
+    assert pr.classify(fit.machine, row).loc[0, "tree"] == pytest.approx(0.538467, abs=1e-5)
+    assert fit.machine.hidden_sizes == (3, 2)
+    assert {"layer_1", "fine_tuning"} < set(fit.idata.children)

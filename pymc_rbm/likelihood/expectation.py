@@ -25,8 +25,8 @@ class Expectation(NamedTuple):
 
     Examples
     --------
-    >>> import pymc_rbm as pr
-    >>> pr.likelihood.Expectation(0.5, 0.01, 2500.0).value
+    >>> from pymc_rbm.likelihood import Expectation
+    >>> Expectation(0.5, 0.01, 2500.0).value
     0.5
     """
 

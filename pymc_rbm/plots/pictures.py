@@ -229,6 +229,8 @@ def plot_hidden(
     >>> plot = pr.plot_hidden(pr.Machine(units, units, np.eye(4)), np.eye(4))
     """
     machine, table = paired(single_machine(machine), data, covariates, soft=True)
+    if not hasattr(machine, "hidden_mean"):
+        raise machine.lacks("show hidden units: it has none")
     rows = np.arange(0, len(table), -(-len(table) // _MOST_ROWS))
     machine, states = machine.rows(rows), Table.of_states(table.take(rows), table.columns)
     if states.n_gaps:

@@ -58,6 +58,8 @@ class _Frames(Rows):
         many = len(self.table.lengths) >= _FEWEST_TO_SPLIT
         owners = (self.table.firsts if many else self.piece_starts).cumsum() - 1
         held = (rng.permutation(owners[-1] + 1) < np.ceil(share * (owners[-1] + 1)))[owners]
+        if held.all():
+            raise ValueError("There are too few frames to hold some out. Pass valid=.")
         return replace(self, chosen=self.used[~held]), replace(self, chosen=self.used[held])
 
 
