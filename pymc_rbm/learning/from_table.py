@@ -115,7 +115,7 @@ class TableObjective(RowObjective):
         # What the units that go added to the visible ones' fields was all but constant.
         field = values["W"][:, order[size:]] @ means[order[size:]]
         bias = values["visible_bias"] + self.own.model.visible.bias_for(field)
-        self.own.set_to(self.own.start)
+        self.own.named = self.own.shapes  # as they began
         self.own.take_over(values | {"visible_bias": bias}, np.sort(order[:size]))
         restore(self.monitor, state["monitor"])
         if self.steadying and state["steadying"]:

@@ -12,7 +12,7 @@ from pymc_rbm.sampling.sweeps import dispersed_starts
 from pymc_rbm.sampling.tempering import Ladders, Temperatures
 from pymc_rbm.steps.moves import GroupLogps
 
-_FEWEST_LADDERS = 8
+_FEWEST_LADDERS, _STARTS = 8, 1024
 
 
 class Reservoir:
@@ -37,7 +37,9 @@ class Reservoir:
     def _rungs(self, model: EnergyModel) -> Temperatures:
         self.frozen = frozen = model.snapshot()
         n_rows = frozen.n_members if self.clamped is None else len(self.states)
-        starts = np.tile(dispersed_starts(model, count := 16 * self.copies, self.rng), (n_rows, 1))
+        # A base that leans to one mode by chance would keep the ladders in that mode for long.
+        count = max(_STARTS // n_rows, 16)
+        starts = np.tile(dispersed_starts(model, count, self.rng), (n_rows, 1))
         clamped = None if self.clamped is None else np.repeat(self.clamped, count, 0)
         if clamped is not None:
             starts = np.where(clamped, np.repeat(self.states, count, 0), starts)

@@ -5,8 +5,6 @@ import time
 
 import numpy as np
 
-SWEEPS = 500
-
 
 def with_pymc_rbm(W, b, c, start):
     import pymc_rbm as pr
@@ -73,11 +71,13 @@ def with_rbms_potts(W, b, c, start):
 
 if __name__ == "__main__":
     arrays = np.load(sys.argv[2])
+    work = len(arrays["start"]) * (arrays["W"].size + 1e4) + 4 * arrays["W"].size
+    SWEEPS = int(np.clip(1e10 / work, 16, 2000))
     run = globals()[f"with_{sys.argv[1]}"](
         *(arrays[k].astype(np.float32) for k in ("W", "b", "c", "start"))
     )
     times = []
-    for _ in range(6):
+    for _ in range(4):
         began = time.perf_counter()
         run()
         times.append(time.perf_counter() - began)

@@ -138,7 +138,7 @@ def spike_slab():
 def mean_covariance():
     rng = np.random.default_rng(4)
     W, factors, pooling = rng.normal(size=(2, 2)), rng.normal(size=(2, 3)), rng.random((3, 2))
-    c, h = rng.normal(0, 1, 4), truth.states(4)
+    factors, c, h = 2 * factors, np.array([0.0, -1.0, 1.5, 1.5]), truth.states(4)
     joint = h @ c + X @ W @ h[:, :2].T - (X @ factors) ** 2 @ pooling @ h[:, 2:].T / 2
     masses = special.logsumexp(joint, axis=1) - (X**2).sum(1) / 2
     machine = pr.MeanCovarianceMachine(
