@@ -15,13 +15,14 @@ from pymc_rbm.kernels.threads import single_threaded_blas, thread_pool
 from pymc_rbm.layers.layer import spans
 from pymc_rbm.likelihood.gaps import conditionals
 from pymc_rbm.limits import MAX_CELLS, refuse_past, whole_number
-from pymc_rbm.machines import Model
+from pymc_rbm.machines import EnergyModel, Model
 from pymc_rbm.machines.context import conditioned, paired
 from pymc_rbm.machines.deep.marginal import Marginal
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.machines.posterior import samplewise
 from pymc_rbm.machines.rowwise import broadcast_table
 from pymc_rbm.progress import progress_bar
+from pymc_rbm.sampling.averages import chain_means
 from pymc_rbm.sampling.equilibrium import draw_states
 from pymc_rbm.sampling.sweeps import Seed
 from pymc_rbm.tables import Table
@@ -168,6 +169,8 @@ def conditional_moments(
 
 
 def _moments(model: Any, pairs: bool, draws: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+    means: Any
+    errors: Any
     if isinstance(model, Marginal):
         (means, errors, found), n = _moments(model.core, pairs, draws, rng), model.sizes[0]
         errors = errors[:, :n] if np.ndim(errors) else errors
@@ -177,6 +180,16 @@ def _moments(model: Any, pairs: bool, draws: int, rng: np.random.Generator) -> t
     means, errors = (exact_means(model), 0.0) if exact else (None, None)
     if means is not None and not (pairs and model.n_members * model.mixture_cost > CHEAP):
         return means, errors, exact_covariances(model, means) if pairs else None
+    if not pairs and isinstance(model, EnergyModel):
+        means, errors = chain_means(model, draws, rng)
+        if len(left := np.flatnonzero(np.isnan(means[:, 0]))):
+            means[left], errors[left], _ = _from_draws(model.rows(left), False, draws, rng)
+        return means, errors, None
+    sampled, sampled_errors, covariances = _from_draws(model, pairs, draws, rng)
+    return (sampled, sampled_errors, covariances) if means is None else (means, errors, covariances)
+
+
+def _from_draws(model: Model, pairs: bool, draws: int, rng: np.random.Generator) -> list[NDArray]:
     found = []
     for rows in row_chunks(model.n_members, draws * model.visible.width // 16):
         states = draw_states(model.rows(rows), (draws, rows.stop - rows.start), rng)[0]
@@ -188,5 +201,4 @@ def _moments(model: Any, pairs: bool, draws: int, rng: np.random.Generator) -> t
             with single_threaded_blas():
                 covariance = centred.mT @ centred / (draws - 1)
         found.append((mean, np.maximum(states.std(1), draws**-0.5) / np.sqrt(draws), covariance))
-    sampled, sampled_errors, covariances = map(np.concatenate, zip(*found, strict=True))
-    return (sampled, sampled_errors, covariances) if means is None else (means, errors, covariances)
+    return [np.concatenate(part) for part in zip(*found, strict=True)]

@@ -3,6 +3,7 @@
 Each line gives the first call, a second with new values, its peak memory, and what it compiled.
 """
 
+import logging
 import tracemalloc
 
 import numpy as np
@@ -102,13 +103,15 @@ def measure(name, size):
         print(f"{name:16}{size:6}{door:18}{found}", flush=True)
 
 
-def import_seconds():
-    script = "import time, pymc; t = time.time(); import pymc_rbm; print(time.time() - t)"
-    return min(float(in_new_process("-c", script)) for _ in range(5))
+def import_seconds(statement):
+    script = f"import time, pymc; t = time.time(); {statement}; print(time.time() - t)"
+    return min(float(in_new_process("-c", script)) for _ in range(3))
 
 
 def run(bench, names=(*UNITS, *KINDS), sizes=tuple(SIZES)):
-    print(f"import pymc_rbm adds {import_seconds():.3f} s")
+    for statement in ("import pymc_rbm", "from pymc_rbm import RBM", "from pymc_rbm import *"):
+        print(f"{statement} adds {import_seconds(statement):.3f} s to import pymc")
+    logging.disable(logging.WARNING)
     for size in sizes:
         for name in names:
             measure(name, size)

@@ -99,3 +99,17 @@ def test_hidden_draws_sum_the_gaps_out():
             logsumexp(truth.log_joint(W, b, biases[k])[truth.agrees_with(row, 4)], axis=0)
         )
         truth.assert_frequencies(truth.number(drawn[:, k]), expected)
+
+
+@pytest.mark.parametrize("two_modes", [False, True])
+def test_means_alone_have_honest_errors_whether_or_not_plain_chains_mix(two_modes):
+    if two_modes:
+        machine, _, weight = truth.two_modes()
+        found = pr.moments(machine, pairs=False, draws=500, random_seed=1)
+        assert abs(found.mean.mean() - weight) < 4 * found.error.mean()
+        return
+    parameters, _, parts = truth.large(n_parts=40)
+    found = pr.moments(truth.machine(*parameters), pairs=False, random_seed=1)
+    exact = np.concatenate([truth.probs(*part) @ truth.states(4) for part in parts])
+    assert ((found.mean - exact) / found.error).std() == pytest.approx(1, abs=0.25)
+    assert np.square(found.error).sum() < 1.02 * (exact * (1 - exact)).sum() / 4000
