@@ -1,5 +1,6 @@
 """Exact sums and draws for any batch of models: threaded, in order, and in bounded memory."""
 
+import math
 from collections.abc import Iterator
 from threading import Lock
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
+from pymc_rbm.kernels.enumeration import LOW_BITS
 from pymc_rbm.kernels.threads import map_in_threads, thread_pool
 from pymc_rbm.limits import refuse_past
 from pymc_rbm.machines import EnergyModel
@@ -22,15 +24,21 @@ CHEAP = 2.0**35  # 784 x 25
 PATIENT = 2.0**42  # when asked for by name
 _CHEAPER_THAN_ANNEALING = 2.0**29
 _TASK = 2.0**26
+_ONE_BLOCK, _FEW_CELLS = 2**LOW_BITS, 2**20
 _WORTH_REMEMBERING = 2.0**22
 
 
-def is_enumerable(model: EnergyModel, alternative: float = _CHEAPER_THAN_ANNEALING) -> bool:
-    """Tell whether the whole batch is cheap to sum, or each row cheaper than the `alternative`."""
+def is_enumerable(
+    model: EnergyModel, alternative: float = _CHEAPER_THAN_ANNEALING, share: float = 1.0
+) -> bool:
+    """Tell whether the whole batch is cheap to sum, or each row cheaper than the `alternative`.
+
+    A batch that is only a `share` of a call's rows gets that share of what counts as cheap.
+    """
     cost = model.enumeration_cost
     if cost <= alternative or cost > CHEAP:
         return cost <= alternative
-    return cost * distinct_rows(model)[0].n_members <= CHEAP
+    return cost * distinct_rows(model)[0].n_members <= CHEAP * share
 
 
 def log_sum(values: NDArray, axis: int = -1) -> NDArray:
@@ -112,10 +120,19 @@ def exact_log_z(model: EnergyModel, progressbar: bool = False) -> NDArray:
 
 def exact_draws(model: EnergyModel, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray:
     """Return independent visible states in an array of rows to which the batch broadcasts."""
+    count, width = math.prod(shape), model.visible.n_units
+    if (
+        not model.batch_shape
+        and model.n_enumerated <= _ONE_BLOCK
+        and count * (width + 64) < _FEW_CELLS
+    ):
+        rows = np.zeros(count, int)  # a small machine's learning spends most of its time here
+        states = model.enumerator().draw(rows, choose(np.zeros((1, 1)), rows, rng), rng)
+        return states.astype(model.visible.storage, copy=False).reshape(*shape, width)
     model, places = _distinct(model)
     owners = np.broadcast_to(places, shape).ravel()
     order = np.argsort(owners, kind="stable")
-    owners, width = owners[order], model.visible.n_units
+    owners = owners[order]
     states = np.empty((len(order), width), model.visible.storage)
     find_masses = _remembered_masses if _is_remembered(model) else _block_masses
     with thread_pool():

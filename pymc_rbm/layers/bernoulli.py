@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from pymc_rbm.kernels.elementwise import coins
 from pymc_rbm.layers.component import Array
-from pymc_rbm.layers.formulas import functions, suits_kernels
+from pymc_rbm.layers.formulas import ON_ARRAYS, functions, suits_kernels
 from pymc_rbm.layers.layer import Layer
+
+_MOST_FACTORS = 1000
 
 
 class Bernoulli(Layer):
@@ -44,6 +46,16 @@ class Bernoulli(Layer):
 
     def unit_log_normaliser(self, field: Array) -> Array:
         return functions(self, field).softplus(self.bias + field)
+
+    def log_normaliser(self, field: Array) -> Array:
+        if functions(self, field) is not ON_ARRAYS or self.n_units > _MOST_FACTORS:
+            return super().log_normaliser(field)
+        # One log for all the units. No factor is over 2, so the product cannot overflow.
+        odds = self.bias + field
+        factors = np.abs(odds)
+        np.exp(np.negative(np.minimum(factors, 60, out=factors), out=factors), out=factors)
+        factors += 1
+        return np.maximum(odds, 0, out=odds).sum(-1) + np.log(factors.prod(-1, float), dtype=float)
 
     def mean(self, field: Array) -> Array:
         return functions(self, field).sigmoid(self.bias + field)

@@ -58,7 +58,7 @@ class Layer(Component, ABC):
         """Return what must hold of the parameters, beyond being finite."""
         return []
 
-    @property
+    @cached_property
     def n_units(self) -> int:
         """The length of a state."""
         return known_shape(self.bias)[-1]  # type: ignore[return-value]
@@ -93,7 +93,7 @@ class Layer(Component, ABC):
         """A number for each unit, which is equal for units of the same type and size."""
         return self.n_levels
 
-    @property
+    @cached_property
     def n_states(self) -> float:
         """The number of joint states."""
         levels = self.n_levels

@@ -28,8 +28,9 @@ def best_fit(kind: Kind, data: Any, options: dict, job: Job, sizes: list, restar
             own = replace(own, progressbar=job.progressbar and not has_executor())
             tasks.append((kind, data, options | {"n_hidden": size}, own))
         for (size, start), fit in zip(entries, spread(_learn, tasks), strict=True):
-            score = _score(fit) if fit.finished else -np.inf
-            tried.append({"n_hidden": np.sum(size or 0), "restart": start, "score": score})
+            part, score = _score(fit) if fit.finished else ("nothing", -np.inf)
+            row = {"n_hidden": np.sum(size or 0), "restart": start, "score": score}
+            tried.append(row | {"scored_on": part, "chooses": "size" if trial else "restart"})
             if best is None or score > best[0]:
                 best = score, size, fit
         assert best is not None
@@ -49,9 +50,10 @@ def _learn(kind: Kind, data: Any, options: dict, job: Job) -> Fit:
     return kind.learn(data, options, replace(job, began=time.perf_counter()))
 
 
-def _score(fit: Fit) -> float:
+def _score(fit: Fit) -> tuple[str, float]:
     curves = fit.idata["learning"].to_dataset().data_vars
     scores = {
         str(k): x.dropna("scored_update") for k, x in curves.items() if "likelihood" in str(k)
     }
-    return deciding_score({name: float(x[-1]) for name, x in scores.items()})
+    part = "valid" if any(name.startswith("valid") for name in scores) else "train"
+    return part, deciding_score({name: float(x[-1]) for name, x in scores.items()})

@@ -61,7 +61,11 @@ class Fit:
         ending = (
             _ENDINGS.get(run.get("ended_by", ""), "finished") if self.finished else "UNFINISHED"
         )
-        sequences = f" in {run['sequences']:,} sequences" if "sequences" in run else ""
+        sequences = (
+            f" in {run['sequences']:,} sequence{'s' * (run['sequences'] != 1)}"
+            if "sequences" in run
+            else ""
+        )
         lines = [
             f"Fit of {self.machine}",
             f"  Rows: {run['rows']:,}{sequences}, with {run['gaps']:,} missing cells; "

@@ -97,6 +97,8 @@ def draw_hidden(
 ) -> Any:
     """Draw the hidden units given each row, with any gaps summed out.
 
+    A deep machine's layers stand side by side, from the bottom up.
+
     Parameters
     ----------
     machine : Machine
@@ -162,7 +164,7 @@ def _hidden_given(model: Any, states: NDArray, rng: np.random.Generator) -> NDAr
         states, rng, clamped=np.ones(states.shape, bool) if model.n_summed > 1 else None
     )
     chains.sweep(1)
-    return chains.hidden
+    return chains.hidden.astype(model.layers[-1].storage, copy=False)
 
 
 def _completions(

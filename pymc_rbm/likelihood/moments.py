@@ -160,7 +160,7 @@ def conditional_moments(
             for rows, gaps, conditional, _ in conditionals(model.rows(chunk, table.shape), states):
                 rows, gaps = chunk.start + rows[:, None], spans(layer.owners, gaps)
                 means[rows, gaps], errors[rows, gaps], found = _moments(
-                    conditional, pairs, draws, rng
+                    conditional, pairs, draws, rng, len(rows) / table.n_incomplete
                 )
                 if covariances is not None:
                     covariances[rows[..., None], gaps[:, :, None], gaps[:, None]] = found
@@ -168,15 +168,17 @@ def conditional_moments(
     return means, errors, covariances
 
 
-def _moments(model: Any, pairs: bool, draws: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+def _moments(
+    model: Any, pairs: bool, draws: int, rng: np.random.Generator, share: float
+) -> tuple[Any, Any, Any]:
     means: Any
     errors: Any
     if isinstance(model, Marginal):
-        (means, errors, found), n = _moments(model.core, pairs, draws, rng), model.sizes[0]
+        (means, errors, found), n = _moments(model.core, pairs, draws, rng, share), model.sizes[0]
         errors = errors[:, :n] if np.ndim(errors) else errors
         return means[:, :n], errors, found[:, :n, :n] if pairs else None
     model = model.rows(slice(None))
-    exact = is_enumerable(model, 2.0**26)
+    exact = is_enumerable(model, 2.0**26, share)
     means, errors = (exact_means(model), 0.0) if exact else (None, None)
     if means is not None and not (pairs and model.n_members * model.mixture_cost > CHEAP):
         return means, errors, exact_covariances(model, means) if pairs else None

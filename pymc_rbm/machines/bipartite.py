@@ -13,6 +13,8 @@ from pymc_rbm.layers.formulas import ON_GRAPHS, functions
 def times(rows: Array, matrix: Array) -> Array:
     """Multiply each row by its matrix, in one product if they share it."""
     if functions(rows, matrix) is not ON_GRAPHS:
+        if matrix.ndim == rows.ndim == 3:  # many states under each of many matrices
+            return (rows.swapaxes(0, 1) @ matrix).swapaxes(0, 1)
         if matrix.ndim > 2:
             return (rows[..., None, :] @ matrix)[..., 0, :]
         return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], -1)

@@ -23,6 +23,7 @@ from pymc_rbm.tables import Table
 from pymc_rbm.tables.reading import as_container
 from pymc_rbm.tables.table import row_chunks
 
+_JOINT = " by "
 _CACHE_SHARE = 16  # patches are cut in pieces that stay in cache
 
 
@@ -119,7 +120,9 @@ class ConvolutionalMachine(Machine):
         return self.hidden.by_pool(means).sum(-2).reshape(*means.shape[:-1], *self.grid, -1)
 
     def read(self, data: Any) -> Table:
-        return super().read(data if isinstance(data, Table) else flattened(data, self.shape))
+        return super().read(
+            data if isinstance(data, Table) else flattened(data, self.shape, self.labels.dim)
+        )
 
     @property
     def _taps(self) -> NDArray:
@@ -192,14 +195,22 @@ class ConvolutionalMachine(Machine):
         return 4.0 * len(self._taps) * (self._taps.shape[1] + 32) * (self.n_filters + 32)
 
 
-def flattened(data: Any, shape: tuple[int, ...]) -> Any:
-    """Return signals or images of a shape, whose channels are last or left out, as flat rows."""
-    data = as_container(data)
+def flattened(data: Any, shape: tuple[int, ...], dim: Any = None) -> Any:
+    """Return signals or images of a shape, whose channels are last or left out, as flat rows.
+
+    A DataArray's dimensions join into one, named after them. A known `dim` gives their order.
+    """
+    data, dims = as_container(data), str(dim).split(_JOINT)
+    if isinstance(data, xr.DataArray) and len(dims) > 1 and set(dims) <= set(data.dims):
+        data = data.transpose(..., *dims)
     for own in (shape, shape[:-1]) if shape[-1] == 1 else (shape,):
         if len(own) > 1 and data.shape[-len(own) :] == own and not isinstance(data, pd.DataFrame):
             if isinstance(data, xr.DataArray):
-                return data.stack(pixel=data.dims[-len(own) :], create_index=False)
+                joined = data.dims[-len(own) :]
+                return data.stack({_JOINT.join(map(str, joined)): joined}, create_index=False)
             return data.reshape(*data.shape[: -len(own)], -1)
+    if data.ndim > 2 and data.shape[-1] != math.prod(shape):
+        raise ValueError(f"Rows must be flat or shaped {shape}, but the data are {data.shape}.")
     return data
 
 

@@ -1,5 +1,6 @@
 """Sweeps, scores and gradients for any two layers, straight from their formulas."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class FormulaEngine:
     def __init__(self, machine: Any) -> None:
         self.machine = machine
 
-    @property
+    @cached_property
     def enumeration_cost(self) -> float:
         """The cost of summing over the layer that has fewer states."""
         machine = self.machine

@@ -11,11 +11,11 @@ from pymc_rbm.diagnostics import Alignment, align
 from pymc_rbm.diagnostics.matching import unitless
 from pymc_rbm.likelihood import draw_hidden
 from pymc_rbm.limits import whole_number
-from pymc_rbm.machines import ConvolutionalMachine
+from pymc_rbm.machines import ConvolutionalMachine, IsingMachine, TemporalMachine
 from pymc_rbm.machines.context import conditioned, paired
 from pymc_rbm.machines.model import concrete
 from pymc_rbm.plots.panels import panels
-from pymc_rbm.sampling.equilibrium import draw_states
+from pymc_rbm.sampling.equilibrium import draw_sequences, draw_states
 from pymc_rbm.sampling.sweeps import Seed
 from pymc_rbm.tables import Table, read_table
 
@@ -88,9 +88,12 @@ def plot_weights(
     >>> units = pr.layers.Bernoulli(np.zeros(4))
     >>> plot = pr.plot_weights(pr.Machine(units, units, np.eye(4)), shape=(2, 2))
     """
-    if not isinstance(machine, Alignment) and getattr(machine, "coords", None) is not None:
+    identified = isinstance(machine, IsingMachine) and machine.coords is not None
+    if not identified and getattr(machine, "coords", None) is not None:
         machine = align(machine, model=model)
-    if isinstance(machine, Alignment):
+    if identified:
+        W = machine.W.reshape(-1, *machine.W.shape[-2:])
+    elif isinstance(machine, Alignment):
         W = machine.idata["posterior"]["W"].to_numpy()
         W, machine = W.reshape(-1, *W.shape[2:]), machine.machine
     else:
@@ -118,7 +121,9 @@ def plot_weights(
         plots[name].heat_map(values, colours, limits, picture=shape is not None)
         plots[name].name("Weights" if name == "weight" else f"Weights: {name}")
         if shape is None:
-            plots[name].ticks("x", units)
+            plots[name].ticks(
+                "x", machine.labels.index[units] if isinstance(machine, IsingMachine) else units
+            )
             plots[name].ticks("y", machine.labels.by_level().index)
             plots[name].name(
                 x="hidden unit" if len(machine.layers) > 1 else "unit", y=machine.labels.dim
@@ -174,7 +179,11 @@ def plot_samples(
     if hasattr(source, "machine") or hasattr(source, "visible_field"):
         machine, title = conditioned(single_machine(source), covariates), "Draws"
         machine = machine.rows(np.arange(n) % machine.n_members)
-        rows = draw_states(machine, (n,), np.random.default_rng(random_seed))[0]
+        rng = np.random.default_rng(random_seed)
+        if isinstance(machine, TemporalMachine):  # the frames of one sequence
+            rows = draw_sequences(machine, machine.initial[None], n, rng)[0][0]
+        else:
+            rows = draw_states(machine, (n,), rng)[0]
         labels = machine.labels.index
     else:
         (rows, labels), title = _numbers(source, n), "Rows"

@@ -117,10 +117,10 @@ def draw(
     rng = np.random.default_rng(random_seed)
     if isinstance(machine, TemporalMachine):
         memory = np.atleast_2d(machine.initial if after is None else machine.memory_after(after))
-        if length is None or len(memory) > 1:
-            raise ValueError(
-                "A temporal machine needs length=, and at most one sequence in after=."
-            )
+        if length is None:
+            raise TypeError("A temporal machine draws sequences: pass their length=.")
+        if len(memory) > 1:
+            raise ValueError(f"after= takes one sequence, not {len(memory)}.")
         arguments = whole_number("length", length), rng, method, budget, progressbar
         states, report = draw_sequences(machine, np.repeat(memory, n, 0), *arguments)
         rows = machine.labels.label_sequences(states)

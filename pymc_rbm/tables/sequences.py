@@ -25,6 +25,8 @@ def read_sequences(data: Any, known: Columns | None = None, visible: Any = None)
     else:
         joined = as_container(data)
         lengths = _lengths_by_index(joined.index) if isinstance(joined, pd.DataFrame) else None
+    if known is None and lengths is not None and len(lengths) == 1:
+        _refuse_sequence_labels(joined, visible)
     table = read_table(joined, known, visible)
     if not table.shape:
         raise ValueError("A sequence is a table, with a row for each frame.")
@@ -34,6 +36,18 @@ def read_sequences(data: Any, known: Columns | None = None, visible: Any = None)
         "A temporal machine needs whole frames. In place of padding, pass a list of sequences."
     )
     return replace(table, lengths=lengths)
+
+
+def _refuse_sequence_labels(frame: Any, visible: Any) -> None:
+    for name, column in frame.items() if isinstance(frame, pd.DataFrame) else ():
+        codes = pd.factorize(column)[0]
+        declared = isinstance(visible, str) or name in (visible or ())
+        if not declared and 2 <= codes[-1] < len(codes) / 2 and (np.diff(codes) >= 0).all():
+            raise ValueError(
+                f"Column {name!r} never returns to a value, and so seems to label sequences. Make "
+                f"it a level of the index, as by data.set_index([{name!r}, data.index]), or "
+                "declare its type with visible=."
+            )
 
 
 def _is_table(item: Any) -> bool:

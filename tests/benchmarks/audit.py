@@ -60,7 +60,7 @@ def latent(machine, n_rows):
 
 def doors(name, data, options):
     """Yield each call's name and the call. Costly ones take a tenth of the rows."""
-    fits, some = [], data[: len(data) // 10]
+    fits, some = [], data[: -(-len(data) // 10)]
     yield "fit, 200 updates", lambda: fits.append(pr.fit(data, updates=200, **options, **QUIET))
     machine, flat = fits[0].machine, name != "temporal"
     yield "gibbs, 10 sweeps", lambda: pr.gibbs(machine, data, 10, **QUIET)

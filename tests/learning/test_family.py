@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import special
 
 import pymc_rbm as pr
@@ -124,6 +125,24 @@ def test_filters_learn_measured_signals_in_any_units():
     found = pr.log_prob(machine, 500 + 20 * signals).mean() + 10 * np.log(20)
     independent = -np.log(2 * np.pi * np.e * signals.var(0)).sum() / 2
     assert found - independent > 0.8 * (pr.log_prob(source, signals).mean() - independent)
+
+
+def test_images_are_matched_by_the_names_of_their_dimensions():
+    images = xr.DataArray(
+        np.random.default_rng(0).random((40, 6, 6)) < 0.3, dims=("image", "y", "x")
+    )
+    machine = pr.fit(images, 2, kind="convolutional", updates=10, **QUIET).machine
+    turned = images.transpose("x", "image", "y")
+    xr.testing.assert_identical(machine.free_energy(turned), machine.free_energy(images))
+
+
+def test_tables_that_would_give_a_meaningless_fit_are_refused():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    for other in (1.5, table["a"] + table["b"]):
+        with pytest.raises(ValueError, match="follows from the others"):
+            pr.fit(table.assign(c=other), kind="spike-slab", **QUIET)
+    with pytest.raises(ValueError, match="'person' never returns"):
+        pr.fit(table.assign(person=np.repeat(list("wxyz"), 10)), kind="temporal", **QUIET)
 
 
 def test_a_temporal_machine_learns_sequences_of_differing_lengths(tmp_path):

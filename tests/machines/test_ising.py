@@ -62,7 +62,8 @@ def test_the_posterior_over_couplings_matches_quadrature():
     with pm.Model():
         pr.BoltzmannMachine("v", pm.Normal("W", shape=1), [-0.5, -0.5], observed=rows)
         idata = pm.sample(2000, tune=300, chains=1, nuts_sampler="pymc", **QUIET)
-        report = pr.diagnose(idata)
+        report, machine = pr.diagnose(idata), pr.posterior_machine(idata, "v")
+    assert pr.plot_weights(machine, backend="none").viz["plot"].size == 2
     grid = np.linspace(-4, 5, 901)
     weights = special.softmax(
         16 * grid - 40 * np.log(1 + 2 * np.exp(-0.5) + np.exp(grid - 1)) - grid**2 / 2

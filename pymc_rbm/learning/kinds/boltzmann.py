@@ -61,10 +61,14 @@ class Boltzmann(Kind):
         if isinstance(given, pd.DataFrame) and columns.names and not n_hidden:
             given = given.iloc[columns.order_in(given.index), columns.order_in(given.columns)]
         mask = np.ones((size, size), bool) if given is None else np.asarray(given, float) != 0
-        if mask.shape != (size, size) or (mask != mask.T).any():
+        if mask.shape != (size, size):
             raise ValueError(
-                f"connections must be symmetric, with a row for each of the {size} visible and "
-                f"hidden units. Its shape is {mask.shape}."
+                f"connections needs a row and a column for each of the {size} visible and hidden "
+                f"units, but its shape is {mask.shape}."
+            )
+        if (mask != mask.T).any():
+            raise ValueError(
+                "connections must be symmetric. To give one triangle, add its transpose."
             )
         return mask & ~np.eye(size, dtype=bool)
 

@@ -60,8 +60,9 @@ class Convolutional(Kind):
     def task(self, data: Any, options: dict[str, Any]) -> TableTask:
         data = as_container(data)
         own = self._resolved(data.shape[1:])
-        valid = None if options["valid"] is None else flattened(options["valid"], own.shape)
-        rows = flattened(data, own.shape)
+        rows, valid = flattened(data, own.shape), options["valid"]
+        if valid is not None:
+            valid = flattened(valid, own.shape, getattr(rows, "dims", [None])[-1])
         visible = options["visible"] or _one_type(rows)
         sets = self.read(rows, options | {"valid": valid, "visible": visible})
         if len(set(sets["train"].table.columns.kinds)) > 1:

@@ -55,7 +55,10 @@ class _Deep(Kind):
             return job.conduct(TableTask(sets, settings, TableObjective, steers=True))
         machine, columns = getattr(self.first, "machine", None), sets["train"].table.columns
         if type(machine) is not Machine or machine.effects or machine.hidden.n_units != size:
-            raise ValueError(f"first must be the Fit of an RBM with {size} hidden units.")
+            raise ValueError(
+                f"first must be what pr.fit returned for an RBM of {size} hidden "
+                "units, and not its machine."
+            )
         if (machine.labels.names, machine.labels.levels) != (columns.names, columns.levels):
             raise ValueError("first was learned from other columns than these data have.")
         return self.first

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pymc_rbm.layers import Bernoulli, Gaussian
@@ -16,8 +17,10 @@ from pymc_rbm.learning.standard import Standard
 from pymc_rbm.learning.tasks import TableTask
 from pymc_rbm.limits import MAX_WEIGHTS, refuse_past, whole_number
 from pymc_rbm.machines import MeanCovarianceMachine, SpikeSlabMachine
+from pymc_rbm.tables.cells import holds_numbers
+from pymc_rbm.tables.reading import as_container
 
-_LEAST_VARIANCE = 1e-6  # of a direction, beside a column's
+_LEAST_VARIANCE = 1e-10  # of a direction, beside a column's
 _BIAS_RATE = 5.0  # beside the weights'
 
 
@@ -26,7 +29,13 @@ class _Gated(Kind):
     refused, units = RBM_ONLY, ("gaussian",)
 
     def task(self, data: Any, options: dict[str, Any]) -> TableTask:
-        sets = self.read(data, options | {"visible": options["visible"] or "gaussian"})
+        frame = as_container(data)
+        words = isinstance(frame, pd.DataFrame) and not all(
+            holds_numbers(x) for _, x in frame.items()
+        )
+        sets = self.read(
+            frame, options | {"visible": options["visible"] or (None if words else "gaussian")}
+        )
         for rows in sets.values():
             rows.table.require_complete(f'kind="{self.name}" needs whole rows.')
         width = len(sets["train"].table.columns)
@@ -122,7 +131,13 @@ class Whitening(Standard):
             values, total = (states - self.centres) / self.units, total + weights.sum()
             products += (values.T * weights) @ values
         variances, axes = np.linalg.eigh(products / total)
-        spreads = np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
+        if variances[0] < _LEAST_VARIANCE:
+            where = rows.table.columns.describe(int(np.abs(axes[:, 0]).argmax()))
+            raise ValueError(
+                f"The data have no density, since {where} is constant or follows from the others, "
+                "as when each row's mean has been taken off. Drop it."
+            )
+        spreads = np.sqrt(variances)
         self.forth, self.back = axes / spreads @ axes.T, axes * spreads @ axes.T
 
     def states(self, natural: NDArray) -> NDArray:

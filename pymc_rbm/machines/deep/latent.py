@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pymc_rbm.limits import whole_number
 from pymc_rbm.machines.context import paired
 from pymc_rbm.machines.model import Model, concrete
 from pymc_rbm.machines.posterior import samplewise
@@ -33,17 +34,14 @@ class LatentModel(Model):
         """Return the means of all hidden units under the distribution that the bound uses."""
 
     @samplewise
-    def hidden_mean(self, v: Any, layer: int = -1) -> Any:
-        """Return the approximate means of one hidden layer given each row.
-
-        Layers are counted as in `hidden_sizes`. By default it is the top one.
-        """
+    def hidden_mean(self, v: Any, layer: int | None = None) -> Any:
+        """Return the approximate means of a hidden layer, counted from 1: by default the top."""
         sizes = self.hidden_sizes
-        if not -len(sizes) <= layer < len(sizes):
-            raise ValueError(f"layer must be from 0 to {len(sizes) - 1}, not {layer}.")
+        if (place := len(sizes) if layer is None else whole_number("layer", layer)) > len(sizes):
+            raise ValueError(f"layer must be from 1 to {len(sizes)}, not {layer}.")
         machine, table = paired(concrete(self), v, soft=True)
         table.require_complete("Fill gaps first, as by pr.impute.")
-        first, axis = sum(sizes[: layer % len(sizes)]), pd.RangeIndex(sizes[layer], name="hidden")
+        first, axis = sum(sizes[: place - 1]), pd.RangeIndex(sizes[place - 1], name="hidden")
         means = for_rows(
             lambda own, states: own.inferred(states)[:, first : first + len(axis)], machine, table
         )

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.graph import Variable
@@ -94,6 +95,11 @@ class IsingMachine(EnergyModel):
                 done += 1
             states[rows] = found
         return table.label_cells(states)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """W, with the columns' names on both axes."""
+        return pd.DataFrame(concrete(self).W, self.labels.index, self.labels.index)
 
     def inputs(self, states: NDArray) -> NDArray:
         """Return each unit's log-odds given the others."""
