@@ -72,7 +72,7 @@ def with_rbms_potts(W, b, c, start):
 if __name__ == "__main__":
     arrays = np.load(sys.argv[2])
     work = len(arrays["start"]) * (arrays["W"].size + 1e4) + 4 * arrays["W"].size
-    SWEEPS = int(np.clip(1e10 / work, 16, 2000))
+    SWEEPS = int(np.clip(5e9 / work, 10, 2000))
     run = globals()[f"with_{sys.argv[1]}"](
         *(arrays[k].astype(np.float32) for k in ("W", "b", "c", "start"))
     )

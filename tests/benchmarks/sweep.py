@@ -37,12 +37,12 @@ def run(bench, only=""):
         start = pr.gibbs(machine, noise, 20 if machine.W.size > 1e6 else 300, random_seed=0)
         np.savez(path, W=machine.W, b=machine.visible.bias, c=machine.hidden.bias, start=start)
 
-        def time(library, cores=1, **options):
-            return float(in_new_process("-P", SCRIPT, library, path, cores=cores, **options))
+        def time(library, **options):
+            return float(in_new_process("-P", SCRIPT, library, path, cores=1, **options))
 
         peers = {"scikit-learn": time("scikit_learn"), "JAX scan": time("jax")}
         if bench.rbms_python.exists():
             peers["rbms"] = time("rbms", python=bench.rbms_python)
         else:
             print(f"rbms is left out: there is no {bench.rbms_python}")
-        report(title, "ms", time("pymc_rbm"), peers | {"ours on two cores": time("pymc_rbm", 2)})
+        report(title, "ms", time("pymc_rbm"), peers)
