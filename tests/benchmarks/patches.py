@@ -66,6 +66,6 @@ def filters(path):
 
 
 def run(bench):
-    densities()
+    densities(updates=3000)
     bench.cache.mkdir(exist_ok=True)
     filters(bench.cache / "filters.png")
