@@ -18,6 +18,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
@@ -57,6 +58,7 @@ def test_notebooks_are_executed_and_small():
         assert path.stat().st_size < 1e6
 
 
+@pytest.mark.manual
 def test_the_quickstart_learns_and_denoises(tmp_path):
     script = ROOT / "notebooks" / "quickstart.py"
     printed = subprocess.run(

@@ -21,7 +21,8 @@ def score(bench, name):
     seconds = fit.idata.attrs["seconds"] + bench.fit("mnist", 500).idata.attrs["seconds"]
     log_z = pr.log_z(fit.machine, progressbar=False)
     print(f"{fit.machine} in {seconds:.0f} s with its first layer; {log_z}", flush=True)
-    for method in ("bound", "auto"):
+    # A DBM's "auto" would anneal each of the 10,000 images.
+    for method in ("bound", "auto") if name == "dbn" else ("bound",):
         found, how = pr.log_prob(
             fit.machine, test, method=method, log_z=log_z.upper, return_report=True, **QUIET
         )

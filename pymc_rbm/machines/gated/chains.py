@@ -49,12 +49,13 @@ class HamiltonianChains:
     def retarget(self, model: Any, clamped: NDArray | None = None) -> None:
         self._aim(model, self.visible)
 
-    def _by_lane(self, values: Any) -> NDArray:
-        # The last group is filled up with copies of the last chain.
-        values = np.broadcast_to(values, (len(self.x), np.shape(values)[-1]))
-        rows = np.minimum(np.arange(len(self.streams) * LANES), len(values) - 1)
-        lanes = empty_lanes(len(self.streams), values.shape[1])
-        lanes[:] = values[rows].reshape(len(lanes), LANES, -1).mT
+    def _by_lane(self, values: NDArray) -> NDArray:
+        lanes = empty_lanes(len(self.streams), values.shape[-1])
+        if values.ndim == 1:
+            lanes[:] = values[:, None]
+        else:  # the last group is filled up with copies of the last chain
+            rows = np.minimum(np.arange(len(lanes) * LANES), len(values) - 1)
+            lanes[:] = values[rows].reshape(len(lanes), LANES, -1).mT
         return lanes
 
     def _by_chain(self, lanes: NDArray) -> NDArray:
