@@ -70,7 +70,6 @@ def compare(bench, kind, data, n_hidden):
 
 
 def run(bench, kinds=None):
-
     threads, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
     with single_threaded_blas():
         for kind, case in cases(bench).items():

@@ -49,7 +49,7 @@ def densities(part="test", kinds=("rbm", "spike-slab", "mean-covariance"), **opt
     print(f"A normal: {-np.mean((held**2).sum(1)) / 2 - 32 * np.log(2 * np.pi):.1f}")
     for kind in kinds:
         fit = pr.fit(train, 64, kind=kind, **options, **QUIET)
-        log_z = pr.log_z(fit.machine, tol=0.5, **QUIET)
+        log_z = pr.log_z(fit.machine, tol=0.5, max_sweeps=2e7, **QUIET)
         score = pr.log_prob(fit.machine, held, log_z=log_z.upper).mean()
         print(
             f"{fit.machine}: {score:.1f} in {fit.idata.attrs['seconds']:.0f} s; {log_z}", flush=True

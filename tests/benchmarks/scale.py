@@ -15,7 +15,7 @@ from tests import truth
 from tests.benchmarks.bench import best_time, in_new_process, report, timed
 
 QUIET = {"random_seed": 0, "progressbar": False}
-WIDTH, CHUNK, BATCH, CAP = 784, 5000, 512, 300e6
+WIDTH, CHUNK, BATCH = 784, 5000, 512
 
 
 def write(path, n_rows):
@@ -57,7 +57,7 @@ def streaming():
         learning, scoring, peak = found[-1]
         print(
             f"{n_rows:,} rows ({n_rows * WIDTH / 1e6:.0f} MB): a pass in {learning:.1f} s, "
-            f"log_prob in {scoring:.1f} s, and {peak / 1e6:.0f} MB under a cap of {CAP / 1e6:.0f}",
+            f"log_prob in {scoring:.1f} s, and {peak / 1e6:.0f} MB at the peak",
             flush=True,
         )
     print(f"Ten times the rows take {(found[1] / found[0])[:2].round(1)} times as long")
