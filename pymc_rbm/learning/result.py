@@ -62,7 +62,7 @@ class Fit:
             _ENDINGS.get(run.get("ended_by", ""), "finished") if self.finished else "UNFINISHED"
         )
         sequences = (
-            f" in {run['sequences']:,} sequence{'s' * (run['sequences'] != 1)}"
+            f" in {run['sequences']:,} sequence{'' if run['sequences'] == 1 else 's'}"
             if "sequences" in run
             else ""
         )
