@@ -1,6 +1,6 @@
 """Sphinx's settings."""
 
-import pymc_rbm  # noqa: F401 (before autodoc, which would echo PyTensor's start-up log)
+import pymc  # noqa: F401 (before autodoc, which would echo PyTensor's start-up log)
 
 project = html_title = "pymc_rbm"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
